@@ -1,0 +1,1 @@
+"""Parallel tempering for Ising models and spin glasses."""

@@ -1,0 +1,1 @@
+"""Estimates, equilibration, scaling and figures. Reads results; needs neither MPI nor kernels."""

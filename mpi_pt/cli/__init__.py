@@ -1,0 +1,1 @@
+"""The mpi-pt command: parse, call one public function, print."""

@@ -1,0 +1,1 @@
+"""The step loop, measurement, and the division of work among ranks."""

@@ -1,0 +1,1 @@
+"""Replica exchange: sees energies and labels, never spins or MPI."""

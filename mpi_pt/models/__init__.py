@@ -1,0 +1,1 @@
+"""Lattices, disorder, instance files and exact solutions."""

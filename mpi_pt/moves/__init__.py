@@ -1,0 +1,1 @@
+"""Local updates, one per file."""

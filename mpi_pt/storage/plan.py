@@ -1,0 +1,52 @@
+"""The choices made at the first start of a run, which every later start and every shard keeps."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+
+class BatchId(NamedTuple):
+    """A fixed rectangle of samples and pairs of runs that is simulated together."""
+
+    size: int
+    sample_block: int
+    pair_block: int
+
+
+class MovePlan(BaseModel):
+    """The frozen settings of one move."""
+
+    model_config = ConfigDict(frozen=True)
+
+    amounts: tuple[float, ...]  # per application at each temperature: attempts, clusters or Monte Carlo time
+    couplings: tuple[tuple[float, ...], ...] = ()  # learned, at each temperature
+
+
+class Plan(BaseModel):
+    """How one size is simulated. It does not change when `samples` or `steps.measure` grows."""
+
+    model_config = ConfigDict(frozen=True)
+
+    size: int  # the linear size, or the number of spins of an instance
+    spins: int
+    links: int  # bonds that the link overlap averages over
+    dimension: int  # 0 for an instance, which has no correlation length
+    gaussian_variance: float | None = None  # of J, where the energy and link overlap obey their identity
+    model_digest: str = ""  # of an instance's arrays, so that an edited file is noticed
+    temperatures: tuple[float, ...]
+    moves: tuple[MovePlan, ...]
+    kernel: Literal["bits", "floats", "sites"]
+    noise: Literal["independent", "shared"]  # shared: among the samples of one block, never beyond it
+    block_samples: int
+    block_pairs: int
+    equilibrate: int
+    max_equilibrate: int  # a batch short of round trips is extended up to this
+    time_bins: int
+    histogram_time_bins: int  # 1, or time_bins
+    histogram_bins: int
+    reweighting: bool
+
+    def batches(self, samples: int, runs: int) -> list[BatchId]:
+        """The batches that cover these samples and runs. The last block of each may reach past them."""
+        pair_blocks = range(-(-((runs + 1) // 2) // self.block_pairs))
+        return [BatchId(self.size, s, p) for s in range(-(-samples // self.block_samples)) for p in pair_blocks]

@@ -1,0 +1,112 @@
+"""What a run records about each sample, and the snapshot of a batch that carries it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mpi_pt.storage.plan import BatchId
+
+WARMUP_BINS = 3  # the second eighth, second quarter and second half of equilibration
+
+
+class Record(NamedTuple):
+    dimensions: tuple[str, ...]
+    description: str
+    divisor: str | None = None  # a snapshot holds sums, and results hold them divided by this record
+
+
+def _means(dimensions: tuple[str, ...], divisor: str, **descriptions: str) -> dict[str, Record]:
+    return {name: Record(dimensions, text, divisor) for name, text in descriptions.items()}
+
+
+def _plain(dimensions: tuple[str, ...], **descriptions: str) -> dict[str, Record]:
+    return {name: Record(dimensions, text) for name, text in descriptions.items()}
+
+
+# Runs 2k and 2k + 1 form pair k. A lone run is a pair of its own, and has no overlap records.
+RECORDS: dict[str, Record] = {
+    **_plain(("sample", "pair", "bin"), measurements="measurements in each time bin; trailing bins may be empty"),
+    **_means(
+        ("sample", "run", "temperature", "bin"),
+        "measurements",
+        energy="<e>, per spin",
+        energy2="<e²>",
+        m="<m>, per spin",
+        abs_m="<|m|>",
+        m2="<m²>",
+        m4="<m⁴>",
+        m2_k="<|m(k)|²> at k = 2π/L, averaged over the axes",
+    ),
+    **_means(
+        ("sample", "pair", "temperature", "bin"),
+        "measurements",
+        q="<q>, per spin",
+        q2="<q²>",
+        q4="<q⁴>",
+        q2_k="<|q(k)|²> at k = 2π/L, averaged over the axes",
+        link_overlap="<q_i q_j>, averaged over nearest-neighbour bonds",
+    ),
+    **_plain(
+        ("sample", "pair", "temperature", "bin"),
+        swaps_tried="swaps tried with the next higher temperature",
+        swaps_accepted="of those, the accepted; under ape_b the sum of their Metropolis probabilities",
+        from_coldest="measurements of a replica whose last visit to an end of the ladder was to the coldest",
+        from_hottest="the same for the hottest",
+    ),
+    **_plain(
+        ("sample", "pair", "bin"),
+        ups="passages from the coldest temperature to the hottest, by all replicas of the pair",
+        up_steps="their total duration, in steps",
+        downs="passages from the hottest temperature to the coldest",
+        down_steps="their total duration, in steps",
+    ),
+    **_plain(("sample", "pair"), equilibration_steps="steps made before measuring"),
+    **_plain(("sample", "pair", "warmup_bin"), warmup_measurements="measurements in each logarithmic warm-up bin"),
+    **_means(
+        ("sample", "pair", "temperature", "warmup_bin"),
+        "warmup_measurements",
+        warmup_energy="<e> while equilibrating, averaged over the pair",
+        warmup_m2="<m²> while equilibrating, averaged over the pair",
+        warmup_q2="<q²> while equilibrating",
+        warmup_link_overlap="the link overlap while equilibrating",
+    ),
+    **_plain(
+        ("sample", "pair", "temperature", "histogram_time_bin", "q_bin"),
+        q_histogram="counts of q: with d differing spins of N, the bin is (N - d) * bins // (N + 1)",
+    ),
+    **_plain(
+        ("sample", "pair", "temperature", "histogram_time_bin", "energy_bin"),
+        energy_histogram="counts of the total energy E: the bin is floor((E - origin) / width)",
+    ),
+    **_plain(
+        ("sample", "pair", "temperature"),
+        energy_origin="lower edge of the energy histogram, a multiple of its width",
+        energy_width="width of its bins; the widths of one size differ by powers of two",
+    ),
+    **_plain(
+        ("sample", "pair", "temperature", "energy_bin"),
+        reweight_energy="sum of e over the measurements in each energy bin",
+        reweight_abs_m="the same for |m|",
+        reweight_m2="the same for m²",
+        reweight_m4="the same for m⁴",
+    ),
+    **_plain(
+        ("sample", "pair", "temperature", "move"),
+        move_proposals="clusters grown, or BKL applications, while measuring",
+        move_first_test="of those, the ones that passed the first acceptance test",
+        move_accepted="of those, the ones carried out",
+        move_spins="spins in the proposed clusters, or BKL flips",
+    ),
+}
+
+
+@dataclass
+class Snapshot:
+    """A batch at some step: all that is needed to carry on, and what it has recorded so far."""
+
+    batch: BatchId
+    step: int  # steps made; of two snapshots of a batch, the later one counts
+    measured: int  # of those, the steps after equilibration
+    records: dict[str, np.ndarray]  # those of RECORDS that apply, for the whole block
+    state: dict[str, np.ndarray]  # spins, labels and streams, which only the engine reads

@@ -1,0 +1,1 @@
+"""Tasks that drive the engine: sampling, tuning, comparison, search and learning."""
