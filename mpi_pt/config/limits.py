@@ -1,0 +1,23 @@
+"""The largest input that is accepted. Each limit is above real use, and is checked before anything is allocated."""
+
+MAX_SPINS = 2**24
+MAX_BONDS = 2**26
+MAX_SIZES = 64
+MAX_TEMPERATURES = 1024
+MAX_SAMPLES = 10**7
+MAX_RUNS = 2**16
+MAX_STEPS = 10**12
+MAX_MOVES = 16
+MAX_AMOUNT = 10**9  # sweeps, attempts, flips or clusters in one application of a move
+MAX_BINS = 4096
+MAX_SHARDS = 10**6
+MAX_SEED = 2**63 - 1
+
+# Couplings, fields and temperatures stay well inside float32, where some kernels hold them.
+MAX_MAGNITUDE = 1e15
+MIN_TEMPERATURE = 1e-15
+
+MAX_CONFIG_BYTES = 2**18
+MAX_CONFIG_VALUES = 50_000  # once YAML aliases are expanded
+MAX_CONFIG_DEPTH = 16
+MAX_INSTANCE_BYTES = 2**30

@@ -1,0 +1,168 @@
+"""The options of each local move. A new move is a class here and an entry in `Move`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, PlainValidator, SerializeAsAny, model_validator
+
+from mpi_pt.config import limits
+from mpi_pt.config.section import OptionError, Section, choose_name, squash
+from mpi_pt.config.values import (
+    LIST,
+    MAPPING,
+    ONE,
+    Amount,
+    Energy,
+    Flag,
+    Integer,
+    Positive,
+    PositiveList,
+    StepCount,
+    as_list,
+    between,
+    by_shape,
+)
+
+
+class Autocorrelation(Section):
+    tau: Amount = Field(description="f, for f(T) τ(T) sweeps, where a pilot measures the autocorrelation time τ.")
+
+
+Sweeps = Annotated[
+    Annotated[Positive, ONE] | Annotated[PositiveList, LIST] | Annotated[Autocorrelation, MAPPING],
+    by_shape(ONE, LIST, MAPPING),
+]
+
+
+class MoveOptions(Section):
+    shorthand = "kind"
+    amount_options: ClassVar[tuple[str, ...]] = ()  # the ways to say how much to do, of which one may be given
+
+    kind: str
+    every: StepCount = Field(1, description="Apply the move on every n-th step only.")
+
+    @property
+    def bias(self) -> str | None:
+        """Names the biased form of the move, if that is what was asked for."""
+        return None
+
+    def lists_by_temperature(self) -> dict[str, tuple[float, ...]]:
+        amounts = {name: getattr(self, name) for name in self.amount_options}
+        amounts = {name: getattr(amount, "tau", amount) for name, amount in amounts.items()}
+        return {name: amount for name, amount in amounts.items() if isinstance(amount, tuple)}
+
+    @model_validator(mode="after")
+    def _one_amount(self) -> Self:
+        self.refuse_together(*self.amount_options)
+        return self
+
+
+class SingleSpin(MoveOptions):
+    amount_options = ("sweeps", "attempts")
+
+    order: Literal["sequential", "random"] = Field("sequential", description="The order in which sites are visited.")
+    sweeps: Sweeps | None = Field(None, description="Attempts per step, in units of N. One sweep by default.")
+    attempts: Amount | None = Field(None, description="Attempts per application, in place of sweeps.")
+
+
+class Metropolis(SingleSpin):
+    kind: Literal["metropolis"] = "metropolis"
+
+
+class HeatBath(SingleSpin):
+    kind: Literal["heat_bath"] = "heat_bath"
+
+
+class Bkl(MoveOptions):
+    amount_options = ("sweeps", "flips")
+
+    kind: Literal["bkl"] = "bkl"
+    sweeps: Sweeps | None = Field(None, description="Monte Carlo time per step. One sweep by default.")
+    flips: Amount | None = Field(None, description="Mean flips per application, which a pilot turns into a time.")
+    fixed_flips: Flag = Field(False, description="Biased: make exactly `flips` flips.")
+
+    @property
+    def bias(self) -> str | None:
+        return "bkl with fixed_flips" if self.fixed_flips else None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.fixed_flips and self.flips is None:
+            raise OptionError("fixed_flips", "needs the number of `flips`")
+        return self
+
+
+class Wolff(MoveOptions):
+    amount_options = ("clusters", "flip_budget")
+
+    kind: Literal["wolff"] = "wolff"
+    clusters: Amount | None = Field(None, description="Clusters per application. By default about a sweep's worth.")
+    flip_budget: Amount | None = Field(None, description="Biased: grow clusters until this many spins have flipped.")
+
+    @property
+    def bias(self) -> str | None:
+        return "wolff with a flip_budget" if self.flip_budget is not None else None
+
+
+class SwendsenWang(MoveOptions):
+    kind: Literal["swendsen_wang"] = "swendsen_wang"
+
+
+class Houdayer(MoveOptions):
+    amount_options = ("clusters",)
+
+    kind: Literal["houdayer"] = "houdayer"
+    clusters: Amount = Field(1.0, description="Clusters per application, for each pair of runs.")
+
+
+class SelfLearning(MoveOptions):
+    amount_options = ("clusters",)
+
+    kind: Literal["self_learning"] = "self_learning"
+    shells: Annotated[Integer, between(1, 3)] = Field(1, description="Neighbour shells in the effective model.")
+    method: Annotated[Integer, between(1, 2)] = Field(
+        2, description="1 grows clusters with every shell; 2 grows them with J1 and tests twice."
+    )
+    clusters: Amount | None = Field(None, description="Clusters per application. By default about a sweep's worth.")
+    couplings: Annotated[tuple[Energy, ...], Field(min_length=1, max_length=3), BeforeValidator(as_list)] | None = (
+        Field(None, description="Effective couplings, one for each shell, to use instead of learning them.")
+    )
+    training: Annotated[Integer, between(8, 10**7)] = Field(4096, description="Configurations to learn from.")
+    form: Literal["exact", "printed"] = Field(
+        "exact", description="Biased when printed: method 1 without its correction, or method 2's nested formula."
+    )
+
+    @property
+    def bias(self) -> str | None:
+        return f"self_learning method {self.method} in its printed form" if self.form == "printed" else None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.couplings is not None:
+            self.settle("shells", len(self.couplings))
+            if len(self.couplings) != self.shells:
+                raise OptionError("couplings", f"has {len(self.couplings)} values for {self.shells} shells")
+        return self
+
+
+Move = Metropolis | HeatBath | Bkl | Wolff | SwendsenWang | Houdayer | SelfLearning
+MOVES: dict[str, type[MoveOptions]] = {move.model_fields["kind"].default: move for move in get_args(Move)}
+
+
+def _read_move(value: Any) -> MoveOptions:
+    if isinstance(value, MoveOptions):
+        return value
+    kind = value
+    if isinstance(value, Mapping):
+        kinds = [name for key, name in value.items() if squash(key) == "kind"]
+        if not kinds:
+            raise OptionError("kind", "is required: write a move as its name, or like {kind: wolff, clusters: 3}")
+        kind = kinds[0]
+    return MOVES[choose_name(kind, MOVES)].model_validate(value)
+
+
+Moves = Annotated[
+    tuple[Annotated[Move, PlainValidator(_read_move), SerializeAsAny()], ...],
+    Field(min_length=1, max_length=limits.MAX_MOVES),
+    BeforeValidator(as_list),
+]

@@ -1,0 +1,160 @@
+"""A whole config. A new section is a `Section` in its own file and one field of `Config`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
+
+from mpi_pt.config import limits
+from mpi_pt.config.model import ModelConfig
+from mpi_pt.config.moves import Houdayer, Metropolis, Moves
+from mpi_pt.config.section import OptionError, Section, squash
+from mpi_pt.config.temperatures import Ladder, Temperatures
+from mpi_pt.config.values import FilePath, Flag, Integer, StepCount, as_list, between, check_range, to_integer, to_real
+from mpi_pt.errors import InputError
+
+
+class Exchange(Section):
+    shorthand = "kind"
+
+    kind: Literal["nn_a", "nn_b", "nn_c", "nn_d", "ape_m", "ape_b", "none"] = Field(
+        "nn_a", description="Which pairs of temperatures are offered a swap, and in what order."
+    )
+    reach: Annotated[Integer, between(1, limits.MAX_TEMPERATURES)] | None = Field(
+        None, description="For ape_m and ape_b: the furthest apart two temperatures of a swap may be, in rungs."
+    )
+    forced: Flag = Field(False, description="Biased: ape_b swaps on every attempt.")
+
+    @property
+    def bias(self) -> str | None:
+        return "ape_b with a forced swap" if self.forced else None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.reach is not None and self.kind not in ("ape_m", "ape_b"):
+            raise OptionError("reach", f"applies to ape_m and ape_b, not to {self.kind}")
+        if self.forced and self.kind != "ape_b":
+            raise OptionError("forced", f"applies to ape_b, not to {self.kind}")
+        return self
+
+
+def _count_or_auto(value: Any) -> int | str:
+    return (
+        "auto"
+        if isinstance(value, str) and squash(value) == "auto"
+        else int(check_range(to_integer(value), 0, limits.MAX_STEPS))
+    )
+
+
+class Steps(Section):
+    equilibrate: Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)] = Field(
+        "auto", description="Steps before measuring, or auto to let a pilot decide."
+    )
+    max_equilibrate: StepCount = Field(2**20, description="The most steps that auto may choose.")
+    measure: StepCount = Field(10_000, description="Steps while measuring.")
+    measure_every: StepCount = Field(10, description="Steps between measurements. By default 10, or `measure` if less.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.settle("measure_every", min(self.measure_every, self.measure))
+        if self.measure_every > self.measure:
+            raise OptionError(
+                "measure_every", f"{self.measure_every} is above measure ({self.measure}), so nothing would be measured"
+            )
+        return self
+
+
+class Record(Section):
+    time_bins: Annotated[Integer, between(2, limits.MAX_BINS)] | None = Field(
+        None, description="Bins that the measuring time is split into: an even number. Automatic when absent."
+    )
+    histogram_bins: Annotated[Integer, between(2, limits.MAX_BINS)] = Field(
+        64, description="Bins of the energy and overlap histograms."
+    )
+    reweighting: Flag | None = Field(
+        None, description="Keep what reweighting between temperatures needs. Automatic when absent."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.time_bins and self.time_bins % 2:
+            raise OptionError("time_bins", f"must be even, not {self.time_bins}")
+        return self
+
+
+class Config(Section):
+    model: ModelConfig = Field(description="The Hamiltonian.")
+    samples: Annotated[Integer, between(1, limits.MAX_SAMPLES)] = Field(1, description="Realisations of the disorder.")
+    runs: Annotated[Integer, between(1, limits.MAX_RUNS)] = Field(
+        2, description="Independent ladders for each sample. Overlaps pair them."
+    )
+    temperatures: Temperatures | None = Field(None, description="A list in any order, or a rule for a ladder.")
+    moves: Moves = Field(default_factory=lambda: (Metropolis(),), description="The local moves of a step, in order.")
+    exchange: Exchange = Field(default_factory=Exchange, description="The replica exchange scheme.")
+    schedule: Literal["sweep", "interleaved"] = Field(
+        "sweep", description="Local moves before each swap cycle, or after each single exchange attempt."
+    )
+    noise: Literal["auto", "independent", "shared"] = Field(
+        "auto", description="Whether different samples may share random numbers."
+    )
+    kernel: Literal["auto", "bits", "floats", "sites"] = Field("auto", description="How spins are laid out in vectors.")
+    steps: Steps = Field(default_factory=Steps, description="How long to simulate.")
+    record: Record = Field(default_factory=Record, description="What is stored.")
+    seed: Annotated[Integer, between(0, limits.MAX_SEED)] = Field(1, description="Keys the disorder and the noise.")
+    output: FilePath | None = Field(None, description="The output folder. By default runs/ and the config file's name.")
+
+    @classmethod
+    def from_stored(cls, dump: Mapping[str, Any]) -> Self:
+        """Read back `model_dump(mode="json")`, also of a config whose matrix the dump left out."""
+        return cls.model_validate(dump, context="stored")
+
+    @property
+    def fixed_temperatures(self) -> tuple[float, ...] | None:
+        """The ascending temperatures, or None when a pilot or a search must choose them."""
+        return self.temperatures.fixed_temperatures if isinstance(self.temperatures, Ladder) else self.temperatures
+
+    @property
+    def biases(self) -> list[str]:
+        """The forms in use that do not sample the Boltzmann distribution."""
+        return [bias for bias in (*(move.bias for move in self.moves), self.exchange.bias) if bias]
+
+    def require_temperatures(self) -> tuple[float, ...] | Ladder:
+        if self.temperatures is None:
+            raise InputError(
+                "temperatures: is required: give a list like [0.9, 1.0, 1.1], "
+                "or a ladder like {method: geometric, min: 0.8, max: 1.6, count: 24}"
+            )
+        return self.temperatures
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.model.lattice and self.samples > 1:
+            raise OptionError("samples", "an instance is one sample; raise `runs` for more statistics")
+        houdayer = [isinstance(move, Houdayer) for move in self.moves]
+        if all(houdayer):
+            raise OptionError("moves", "houdayer is not ergodic alone: put a move such as metropolis beside it")
+        if any(houdayer) and self.runs % 2:
+            raise OptionError("runs", f"must be even, since houdayer moves pair the runs, not {self.runs}")
+        return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _check_lists_by_temperature(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        config = validate(data)
+        ladder = config.temperatures
+        count = len(ladder) if isinstance(ladder, tuple) else ladder and ladder.count
+        for index, move in enumerate(config.moves):
+            for name, amounts in move.lists_by_temperature().items():
+                key = f"moves.{index}.{name}"
+                if count is None:
+                    raise OptionError(key, "a list by temperature needs a known count of temperatures")
+                if len(amounts) != count:
+                    raise OptionError(key, f"has {len(amounts)} values for {count} temperatures")
+                if isinstance(ladder, tuple) and isinstance(data, Mapping) and _as_written(data) != ladder:
+                    raise OptionError(key, "could follow either order: list it and the temperatures from cold to hot")
+        return config
+
+
+def _as_written(data: Mapping[Any, Any]) -> tuple[float, ...]:
+    temperatures = next(value for key, value in data.items() if squash(key) == "temperatures")
+    return tuple(map(to_real, as_list(temperatures)))

@@ -1,0 +1,65 @@
+"""The `temperatures` option: a list, or a rule that makes one."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from mpi_pt.config import limits
+from mpi_pt.config.section import OptionError, Section
+from mpi_pt.config.values import LIST, MAPPING, Integer, Real, StepCount, as_list, between, by_shape, sorted_distinct
+
+Temperature = Annotated[
+    Real, between(0, limits.MAX_MAGNITUDE, above=True), between(limits.MIN_TEMPERATURE, limits.MAX_MAGNITUDE)
+]
+
+
+class Ladder(Section):
+    method: Literal["geometric", "linear", "cei", "cae", "feedback"] = Field(
+        "geometric", description="How the temperatures are spaced. A pilot run tunes cei, cae and feedback."
+    )
+    min: Temperature = Field(description="The lowest temperature.")
+    max: Temperature | None = Field(None, description="The highest temperature.")
+    count: Annotated[Integer, between(2, limits.MAX_TEMPERATURES)] | None = Field(
+        None, description="The number of temperatures."
+    )
+    acceptance: Annotated[Real, between(0.001, 0.999)] | None = Field(
+        None, description="For cae: the swap rate between neighbours."
+    )
+    pilot_samples: Annotated[Integer, between(1, 4096)] = Field(8, description="Samples that the pilot averages over.")
+    pilot_steps: StepCount | None = Field(None, description="Steps in a round of the pilot. Automatic when absent.")
+
+    @property
+    def fixed_temperatures(self) -> tuple[float, ...] | None:
+        """The temperatures, or None when a pilot must tune them."""
+        if self.method not in ("geometric", "linear") or self.max is None or self.count is None:
+            return None
+        fractions = [index / (self.count - 1) for index in range(1, self.count - 1)]
+        if self.method == "linear":
+            inner = [self.min + (self.max - self.min) * fraction for fraction in fractions]
+        else:
+            inner = [self.min * (self.max / self.min) ** fraction for fraction in fractions]
+        # Rounding hides the last bit of pow, which differs between machines, and turns 0.30000000000000004 into 0.3.
+        return (self.min, *(float(f"{value:.12g}") for value in inner), self.max)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.method == "cae":
+            if [self.max, self.count, self.acceptance].count(None) != 1:
+                raise ValueError("a cae ladder takes min and exactly two of max, count and acceptance")
+        elif self.acceptance is not None:
+            raise OptionError("acceptance", f"applies to method cae, not to {self.method}")
+        elif self.max is None or self.count is None:
+            raise OptionError("max" if self.max is None else "count", f"is required for a {self.method} ladder")
+        if self.max is not None and self.max <= self.min:
+            raise OptionError("max", f"must be above min, which is {self.min}, not {self.max}")
+        sorted_distinct(self.fixed_temperatures or ())
+        return self
+
+
+TemperatureList = Annotated[
+    tuple[Temperature, ...],
+    Field(min_length=1, max_length=limits.MAX_TEMPERATURES),
+    BeforeValidator(as_list),
+    AfterValidator(sorted_distinct),
+]
+Temperatures = Annotated[Annotated[TemperatureList, LIST] | Annotated[Ladder, MAPPING], by_shape(LIST, MAPPING)]
