@@ -1,7 +1,6 @@
 """The largest input that is accepted. Each limit is above real use, and is checked before anything is allocated."""
 
 MAX_SPINS = 2**24
-MAX_BONDS = 2**26
 MAX_SIZES = 64
 MAX_TEMPERATURES = 1024
 MAX_SAMPLES = 10**7
@@ -21,3 +20,5 @@ MAX_CONFIG_BYTES = 2**18
 MAX_CONFIG_VALUES = 50_000  # once YAML aliases are expanded
 MAX_CONFIG_DEPTH = 16
 MAX_INSTANCE_BYTES = 2**30
+MAX_INSTANCE_ENTRIES = 2**25  # lines of a file, or non-zero entries of a matrix
+MAX_LINE_LENGTH = 2**16

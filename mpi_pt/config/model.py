@@ -34,13 +34,13 @@ class Couplings(Section):
     shorthand = "kind"
 
     kind: Literal["ferro", "bimodal", "gaussian"] = Field(
-        "ferro", description="The distribution of J. Giving `p` and no kind means bimodal."
+        default="ferro", description="The distribution of J. Giving `p` and no kind means bimodal."
     )
     p: Annotated[Annotated[Probability, ONE] | Annotated[dict[str, Probability], MAPPING], by_shape(ONE, MAPPING)] = (
-        Field(0.5, description="The chance of an antiferromagnetic bond: one number, or by direction.")
+        Field(default=0.5, description="The chance of an antiferromagnetic bond: one number, or by direction.")
     )
     strength: Annotated[Annotated[Strength, ONE] | Annotated[dict[str, Strength], MAPPING], by_shape(ONE, MAPPING)] = (
-        Field(1.0, description="|J|, or the Gaussian's width: one number, or by direction.")
+        Field(default=1.0, description="|J|, or the Gaussian's width: one number, or by direction.")
     )
 
     @model_validator(mode="after")
@@ -54,22 +54,26 @@ class Couplings(Section):
 
 class ModelConfig(Section):
     lattice: Literal["chain", "square", "triangular", "cubic", "hypercubic4"] | None = Field(
-        None, description="The lattice. Leave it out for an instance."
+        default=None, description="The lattice. Leave it out for an instance."
     )
     size: Annotated[
         tuple[Size, ...], Field(max_length=limits.MAX_SIZES), BeforeValidator(as_list), AfterValidator(sorted_distinct)
-    ] = Field((), description="The linear size L, or a list of sizes to simulate in turn.")
-    boundary: Literal["periodic", "open"] = Field("periodic", description="The boundary in every direction.")
+    ] = Field(default=(), description="The linear size L, or a list of sizes to simulate in turn.")
+    boundary: Literal["periodic", "open"] = Field(default="periodic", description="The boundary in every direction.")
     couplings: Couplings = Field(default_factory=Couplings, description="The nearest-neighbour couplings.")
-    field: Energy = Field(0.0, description="The uniform field h.")
-    plaquette: Energy = Field(0.0, description="The four-spin coupling K, on the square lattice.")
+    field: Energy = Field(default=0.0, description="The uniform field h.")
+    plaquette: Energy = Field(default=0.0, description="The four-spin coupling K, on the square lattice.")
     further: Annotated[tuple[Energy, Energy], BeforeValidator(as_list)] = Field(
-        (0.0, 0.0), description="[J2, J3], the second and third neighbour couplings on the square lattice."
+        default=(0.0, 0.0), description="[J2, J3], the second and third neighbour couplings on the square lattice."
     )
-    file: FilePath | None = Field(None, description="An instance file, in place of a lattice.")
-    convention: Convention | None = Field(None, description=f"The sign of an instance: {CONVENTION_HELP}.")
-    matrix: Any = Field(None, exclude=True, repr=False, description="From Python: a sparse or dense coupling matrix.")
-    fields: Any = Field(None, exclude=True, repr=False, description="From Python: the matrix's field at each site.")
+    file: FilePath | None = Field(default=None, description="An instance file, in place of a lattice.")
+    convention: Convention | None = Field(default=None, description=f"The sign of an instance: {CONVENTION_HELP}.")
+    matrix: Any = Field(
+        default=None, exclude=True, repr=False, description="From Python: a sparse or dense coupling matrix."
+    )
+    fields: Any = Field(
+        default=None, exclude=True, repr=False, description="From Python: the matrix's field at each site."
+    )
 
     @property
     def dimension(self) -> int:

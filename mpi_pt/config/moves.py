@@ -39,7 +39,7 @@ class MoveOptions(Section):
     amount_options: ClassVar[tuple[str, ...]] = ()  # the ways to say how much to do, of which one may be given
 
     kind: str
-    every: StepCount = Field(1, description="Apply the move on every n-th step only.")
+    every: StepCount = Field(default=1, description="Apply the move on every n-th step only.")
 
     @property
     def bias(self) -> str | None:
@@ -60,9 +60,11 @@ class MoveOptions(Section):
 class SingleSpin(MoveOptions):
     amount_options = ("sweeps", "attempts")
 
-    order: Literal["sequential", "random"] = Field("sequential", description="The order in which sites are visited.")
-    sweeps: Sweeps | None = Field(None, description="Attempts per step, in units of N. One sweep by default.")
-    attempts: Amount | None = Field(None, description="Attempts per application, in place of sweeps.")
+    order: Literal["sequential", "random"] = Field(
+        default="sequential", description="The order in which sites are visited."
+    )
+    sweeps: Sweeps | None = Field(default=None, description="Attempts per step, in units of N. One sweep by default.")
+    attempts: Amount | None = Field(default=None, description="Attempts per application, in place of sweeps.")
 
 
 class Metropolis(SingleSpin):
@@ -77,9 +79,11 @@ class Bkl(MoveOptions):
     amount_options = ("sweeps", "flips")
 
     kind: Literal["bkl"] = "bkl"
-    sweeps: Sweeps | None = Field(None, description="Monte Carlo time per step. One sweep by default.")
-    flips: Amount | None = Field(None, description="Mean flips per application, which a pilot turns into a time.")
-    fixed_flips: Flag = Field(False, description="Biased: make exactly `flips` flips.")
+    sweeps: Sweeps | None = Field(default=None, description="Monte Carlo time per step. One sweep by default.")
+    flips: Amount | None = Field(
+        default=None, description="Mean flips per application, which a pilot turns into a time."
+    )
+    fixed_flips: Flag = Field(default=False, description="Biased: make exactly `flips` flips.")
 
     @property
     def bias(self) -> str | None:
@@ -96,8 +100,12 @@ class Wolff(MoveOptions):
     amount_options = ("clusters", "flip_budget")
 
     kind: Literal["wolff"] = "wolff"
-    clusters: Amount | None = Field(None, description="Clusters per application. By default about a sweep's worth.")
-    flip_budget: Amount | None = Field(None, description="Biased: grow clusters until this many spins have flipped.")
+    clusters: Amount | None = Field(
+        default=None, description="Clusters per application. By default about a sweep's worth."
+    )
+    flip_budget: Amount | None = Field(
+        default=None, description="Biased: grow clusters until this many spins have flipped."
+    )
 
     @property
     def bias(self) -> str | None:
@@ -112,24 +120,27 @@ class Houdayer(MoveOptions):
     amount_options = ("clusters",)
 
     kind: Literal["houdayer"] = "houdayer"
-    clusters: Amount = Field(1.0, description="Clusters per application, for each pair of runs.")
+    clusters: Amount = Field(default=1.0, description="Clusters per application, for each pair of runs.")
 
 
 class SelfLearning(MoveOptions):
     amount_options = ("clusters",)
 
     kind: Literal["self_learning"] = "self_learning"
-    shells: Annotated[Integer, between(1, 3)] = Field(1, description="Neighbour shells in the effective model.")
+    shells: Annotated[Integer, between(1, 3)] = Field(default=1, description="Neighbour shells in the effective model.")
     method: Annotated[Integer, between(1, 2)] = Field(
-        2, description="1 grows clusters with every shell; 2 grows them with J1 and tests twice."
+        default=2, description="1 grows clusters with every shell; 2 grows them with J1 and tests twice."
     )
-    clusters: Amount | None = Field(None, description="Clusters per application. By default about a sweep's worth.")
+    clusters: Amount | None = Field(
+        default=None, description="Clusters per application. By default about a sweep's worth."
+    )
     couplings: Annotated[tuple[Energy, ...], Field(min_length=1, max_length=3), BeforeValidator(as_list)] | None = (
         Field(None, description="Effective couplings, one for each shell, to use instead of learning them.")
     )
-    training: Annotated[Integer, between(8, 10**7)] = Field(4096, description="Configurations to learn from.")
+    training: Annotated[Integer, between(8, 10**7)] = Field(default=4096, description="Configurations to learn from.")
     form: Literal["exact", "printed"] = Field(
-        "exact", description="Biased when printed: method 1 without its correction, or method 2's nested formula."
+        default="exact",
+        description="Biased when printed: method 1 without its correction, or method 2's nested formula.",
     )
 
     @property

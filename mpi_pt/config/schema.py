@@ -18,12 +18,12 @@ class Exchange(Section):
     shorthand = "kind"
 
     kind: Literal["nn_a", "nn_b", "nn_c", "nn_d", "ape_m", "ape_b", "none"] = Field(
-        "nn_a", description="Which pairs of temperatures are offered a swap, and in what order."
+        default="nn_a", description="Which pairs of temperatures are offered a swap, and in what order."
     )
     reach: Annotated[Integer, between(1, limits.MAX_TEMPERATURES)] | None = Field(
-        None, description="For ape_m and ape_b: the furthest apart two temperatures of a swap may be, in rungs."
+        default=None, description="For ape_m and ape_b: the furthest apart two temperatures of a swap may be, in rungs."
     )
-    forced: Flag = Field(False, description="Biased: ape_b swaps on every attempt.")
+    forced: Flag = Field(default=False, description="Biased: ape_b swaps on every attempt.")
 
     @property
     def bias(self) -> str | None:
@@ -48,11 +48,13 @@ def _count_or_auto(value: Any) -> int | str:
 
 class Steps(Section):
     equilibrate: Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)] = Field(
-        "auto", description="Steps before measuring, or auto to let a pilot decide."
+        default="auto", description="Steps before measuring, or auto to let a pilot decide."
     )
-    max_equilibrate: StepCount = Field(2**20, description="The most steps that auto may choose.")
-    measure: StepCount = Field(10_000, description="Steps while measuring.")
-    measure_every: StepCount = Field(10, description="Steps between measurements. By default 10, or `measure` if less.")
+    max_equilibrate: StepCount = Field(default=2**20, description="The most steps that auto may choose.")
+    measure: StepCount = Field(default=10_000, description="Steps while measuring.")
+    measure_every: StepCount = Field(
+        default=10, description="Steps between measurements. By default 10, or `measure` if less."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -66,13 +68,13 @@ class Steps(Section):
 
 class Record(Section):
     time_bins: Annotated[Integer, between(2, limits.MAX_BINS)] | None = Field(
-        None, description="Bins that the measuring time is split into: an even number. Automatic when absent."
+        default=None, description="Bins that the measuring time is split into: an even number. Automatic when absent."
     )
     histogram_bins: Annotated[Integer, between(2, limits.MAX_BINS)] = Field(
-        64, description="Bins of the energy and overlap histograms."
+        default=64, description="Bins of the energy and overlap histograms."
     )
     reweighting: Flag | None = Field(
-        None, description="Keep what reweighting between temperatures needs. Automatic when absent."
+        default=None, description="Keep what reweighting between temperatures needs. Automatic when absent."
     )
 
     @model_validator(mode="after")
@@ -84,24 +86,32 @@ class Record(Section):
 
 class Config(Section):
     model: ModelConfig = Field(description="The Hamiltonian.")
-    samples: Annotated[Integer, between(1, limits.MAX_SAMPLES)] = Field(1, description="Realisations of the disorder.")
-    runs: Annotated[Integer, between(1, limits.MAX_RUNS)] = Field(
-        2, description="Independent ladders for each sample. Overlaps pair them."
+    samples: Annotated[Integer, between(1, limits.MAX_SAMPLES)] = Field(
+        default=1, description="Realisations of the disorder."
     )
-    temperatures: Temperatures | None = Field(None, description="A list in any order, or a rule for a ladder.")
+    runs: Annotated[Integer, between(1, limits.MAX_RUNS)] = Field(
+        default=2, description="Independent ladders for each sample. Overlaps pair them."
+    )
+    temperatures: Temperatures | None = Field(default=None, description="A list in any order, or a rule for a ladder.")
     moves: Moves = Field(default_factory=lambda: (Metropolis(),), description="The local moves of a step, in order.")
     exchange: Exchange = Field(default_factory=Exchange, description="The replica exchange scheme.")
     schedule: Literal["sweep", "interleaved"] = Field(
-        "sweep", description="Local moves before each swap cycle, or after each single exchange attempt."
+        default="sweep", description="Local moves before each swap cycle, or after each single exchange attempt."
     )
     noise: Literal["auto", "independent", "shared"] = Field(
-        "auto", description="Whether different samples may share random numbers."
+        default="auto", description="Whether different samples may share random numbers."
     )
-    kernel: Literal["auto", "bits", "floats", "sites"] = Field("auto", description="How spins are laid out in vectors.")
+    kernel: Literal["auto", "bits", "floats", "sites"] = Field(
+        default="auto", description="How spins are laid out in vectors."
+    )
     steps: Steps = Field(default_factory=Steps, description="How long to simulate.")
     record: Record = Field(default_factory=Record, description="What is stored.")
-    seed: Annotated[Integer, between(0, limits.MAX_SEED)] = Field(1, description="Keys the disorder and the noise.")
-    output: FilePath | None = Field(None, description="The output folder. By default runs/ and the config file's name.")
+    seed: Annotated[Integer, between(0, limits.MAX_SEED)] = Field(
+        default=1, description="Keys the disorder and the noise."
+    )
+    output: FilePath | None = Field(
+        default=None, description="The output folder. By default runs/ and the config file's name."
+    )
 
     @classmethod
     def from_stored(cls, dump: Mapping[str, Any]) -> Self:

@@ -15,18 +15,22 @@ Temperature = Annotated[
 
 class Ladder(Section):
     method: Literal["geometric", "linear", "cei", "cae", "feedback"] = Field(
-        "geometric", description="How the temperatures are spaced. A pilot run tunes cei, cae and feedback."
+        default="geometric", description="How the temperatures are spaced. A pilot run tunes cei, cae and feedback."
     )
     min: Temperature = Field(description="The lowest temperature.")
-    max: Temperature | None = Field(None, description="The highest temperature.")
+    max: Temperature | None = Field(default=None, description="The highest temperature.")
     count: Annotated[Integer, between(2, limits.MAX_TEMPERATURES)] | None = Field(
-        None, description="The number of temperatures."
+        default=None, description="The number of temperatures."
     )
     acceptance: Annotated[Real, between(0.001, 0.999)] | None = Field(
-        None, description="For cae: the swap rate between neighbours."
+        default=None, description="For cae: the swap rate between neighbours."
     )
-    pilot_samples: Annotated[Integer, between(1, 4096)] = Field(8, description="Samples that the pilot averages over.")
-    pilot_steps: StepCount | None = Field(None, description="Steps in a round of the pilot. Automatic when absent.")
+    pilot_samples: Annotated[Integer, between(1, 4096)] = Field(
+        default=8, description="Samples that the pilot averages over."
+    )
+    pilot_steps: StepCount | None = Field(
+        default=None, description="Steps in a round of the pilot. Automatic when absent."
+    )
 
     @property
     def fixed_temperatures(self) -> tuple[float, ...] | None:
