@@ -48,5 +48,16 @@ class Plan(BaseModel):
 
     def batches(self, samples: int, runs: int) -> list[BatchId]:
         """The batches that cover these samples and runs. The last block of each may reach past them."""
-        pair_blocks = range(-(-((runs + 1) // 2) // self.block_pairs))
+        pair_blocks = range(self.pair_blocks(runs))
         return [BatchId(self.size, s, p) for s in range(-(-samples // self.block_samples)) for p in pair_blocks]
+
+    def pair_blocks(self, runs: int) -> int:
+        """How many batches share each block of samples."""
+        return -(-((runs + 1) // 2) // self.block_pairs)
+
+
+def shard_of(batch: BatchId, plan: Plan, runs: int, count: int) -> int:
+    """The shard that owns a batch. It depends on neither the number of samples nor the other sizes."""
+    # Sizes such as 4, 8 and 12 share residues, so the start is scrambled rather than the size itself.
+    start = plan.size * 0x9E3779B9 % 2**32 * count >> 32
+    return (start + batch.sample_block * plan.pair_blocks(runs) + batch.pair_block) % count

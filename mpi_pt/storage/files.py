@@ -1,0 +1,84 @@
+"""Atomic writes and locks, which survive a killed job and a full disk."""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mpi_pt.errors import StorageError
+
+
+@contextmanager
+def explaining_failure(path: Path) -> Iterator[None]:
+    """Turn an operating system's error in writing `path` into a message for the user."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except OSError as error:
+        raise StorageError(
+            f"{path} could not be written: {error.strerror or error}. Earlier checkpoints are intact: "
+            "check the disk's free space, quota and permissions, then repeat the command."
+        ) from error
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a directory's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path, owner: str, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` in one step, or is removed after a failure."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.{owner}.tmp")
+    with explaining_failure(path):
+        try:
+            yield temporary
+            if durable:
+                sync(temporary)
+            os.replace(temporary, path)
+            if durable:
+                sync(path.parent)
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def remove_temporaries(directory: Path, owner: str) -> None:
+    """Remove what a killed writer left. The caller holds the owner's lock."""
+    for temporary in directory.glob(f".*.{owner}.tmp"):
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for an exclusive lock. It belongs to the open file, so it ends with its process."""
+    with explaining_failure(path):
+        file = path.open("ab")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        except OSError as error:
+            raise StorageError(
+                f"{path} could not be locked: {error.strerror}. Put the output on a file system with locks "
+                "(Lustre needs the mount option flock)."
+            ) from error
+        yield
+
+
+def is_locked(path: Path) -> bool:
+    """Whether someone holds the lock. Probes share it for an instant, which `locked` waits out."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

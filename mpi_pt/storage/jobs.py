@@ -1,0 +1,57 @@
+"""The jobs working in a folder: a lock and a line of progress for each shard."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from mpi_pt.config.shards import Shard
+from mpi_pt.errors import InputError
+from mpi_pt.storage.files import is_locked, replacing
+
+
+def owner(shard: Shard) -> str:
+    """The shard's name in file names."""
+    return f"{shard.index}-of-{shard.count}"
+
+
+class Jobs:
+    def __init__(self, directory: Path) -> None:
+        self.path = directory / "shards"
+
+    def lock(self, shard: Shard) -> Path:
+        return self.path / f"{owner(shard)}.lock"
+
+    def started(self) -> list[Shard]:
+        names = (re.fullmatch(r"(\d+)-of-(\d+)\.lock", path.name) for path in self.path.glob("*.lock"))
+        return [Shard(int(name[1]), int(name[2])) for name in names if name]
+
+    def rivals(self, shard: Shard) -> list[Shard]:
+        """The earlier jobs whose batches overlap this shard's. It is an InputError if one still runs."""
+        rivals = [other for other in self.started() if other == shard or other.count != shard.count]
+        for other in rivals:
+            if is_locked(self.lock(other)):
+                raise InputError(
+                    f"Another job is running in {self.path.parent} as shard {other}, which "
+                    f"overlaps shard {shard}. Let it end, stop it, or choose another output."
+                )
+        return rivals
+
+    def forget(self, shard: Shard) -> None:
+        self._progress(shard).unlink(missing_ok=True)
+        self.lock(shard).unlink(missing_ok=True)
+
+    def report(self, shard: Shard, fraction: float, seconds_left: float | None) -> None:
+        # Progress is a courtesy: a disk that is full for a moment must not end the run.
+        with suppress(OSError), replacing(self._progress(shard), owner(shard), durable=False) as temporary:
+            temporary.write_text(json.dumps({"fraction": fraction, "seconds_left": seconds_left}, default=float))
+
+    def progress(self, shard: Shard) -> dict[str, float | None]:
+        """The last report, if there is one."""
+        try:
+            return json.loads(self._progress(shard).read_bytes())
+        except (OSError, ValueError):
+            return {}
+
+    def _progress(self, shard: Shard) -> Path:
+        return self.path / f"{owner(shard)}.json"
