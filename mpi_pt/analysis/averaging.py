@@ -1,0 +1,162 @@
+"""Streams thermal averages of samples into disorder averages, and chooses what their errors are made from."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mpi_pt.analysis.resampling import Jackknife, Resamples, block_count, quotient, run_starts, split
+from mpi_pt.storage.plan import Plan
+
+MAX_GROUPS = 512  # of samples or runs, left out one at a time
+ENOUGH_UNITS = 16  # independent samples or runs, whose scatter then gives the error alone
+ENOUGH_NOISE_BLOCKS = 32
+
+
+class Series(NamedTuple):
+    """Time-bin means of statistically independent units: runs, or pairs of runs."""
+
+    values: dict[str, np.ndarray]  # (sample, unit, point, bin)
+    weights: np.ndarray  # (sample, unit, bin): the number of measurements
+
+    def filled(self) -> "Series":
+        """Without trailing empty bins, and with zeros in any other empty bin."""
+        bins = int(np.flatnonzero(self.weights.any(axis=(0, 1))).max(initial=0)) + 1
+        weights = self.weights[..., :bins].astype(np.float64)
+        values = {name: value[..., :bins] for name, value in self.values.items()}
+        if not weights.all():
+            values = {name: np.where(weights[:, :, None] > 0, value, 0) for name, value in values.items()}
+        return Series(values, weights)
+
+
+def noise_block(plan: Plan) -> int:
+    """How many consecutive samples have correlated thermal noise."""
+    return plan.block_samples if plan.noise == "shared" else 1
+
+
+def weighted_sum(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Over time bins: (sample, unit, point, bin) with (sample, unit, bin) gives (sample, unit, point)."""
+    if weights.shape[-1] > 4:
+        return np.einsum("suxb,sub->sux", values, weights)
+    total = values[..., 0] * weights[:, :, None, 0]  # einsum is slow along a short axis
+    for b in range(1, weights.shape[-1]):
+        total += values[..., b] * weights[:, :, None, b]
+    return total
+
+
+def unbiased_square(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """<x>² of each sample, from products of different units, or of the two halves of a single unit."""
+    if shares.shape[1] == 1:
+        early = np.cumsum(shares, axis=2) - shares / 2 < 0.5
+        shares = np.concatenate([shares * early, shares * ~early], axis=1)
+        values = np.broadcast_to(values, (len(values), 2, *values.shape[2:]))
+    parts = weighted_sum(values, shares)
+    cross_share = 1 - (shares.sum(axis=2) ** 2).sum(axis=1)
+    products = parts.sum(axis=1) ** 2 - (parts**2).sum(axis=1)
+    return quotient(products, np.where(cross_share > 1e-9, cross_share, 0)[:, None])
+
+
+class Averager:
+    """Takes chunks of samples in order, in memory that does not grow with their number.
+
+    `variances` names further quantities <x²> − <x>², each by its two series (x, x²).
+    """
+
+    def __init__(
+        self, samples: np.ndarray, plan: Plan, disordered: bool, variances: Mapping[str, tuple[str, str]] | None = None
+    ) -> None:
+        self._count = len(samples)
+        self._disordered = disordered
+        self._variances = variances or {}
+        self._block = noise_block(plan)
+        blocks = np.unique(samples // self._block, return_inverse=True)[1]
+        block_total = int(blocks[-1]) + 1
+        self._few_shared = self._block > 1 and block_total < ENOUGH_NOISE_BLOCKS
+        if self._few_shared:
+            self._groups = np.arange(self._count)
+        else:
+            self._groups = blocks * min(MAX_GROUPS, block_total) // block_total
+        self._seen = 0
+        self._names: tuple[str, ...] = ()
+        self._sums = np.empty(0)
+        self._thermal: list[tuple[np.ndarray, np.ndarray]] = []  # influence and shares of each noise block
+        self._own_noise: np.ndarray | float = 0.0
+
+    def add(self, samples: np.ndarray, series: Series) -> None:
+        values, weights = series.filled()
+        shares = quotient(weights, weights.sum(axis=(1, 2), keepdims=True))
+        means = {name: weighted_sum(value, shares).sum(axis=1) for name, value in values.items()}
+        quantities = dict(means)
+        for name, (first, second) in self._variances.items():
+            quantities[name] = means[second] - unbiased_square(values[first], shares)
+        if not self._seen:
+            self._names = tuple(quantities)
+            self._sums = np.zeros((self._groups[-1] + 1, len(quantities), next(iter(means.values())).shape[1]))
+        groups = self._groups[self._seen : self._seen + len(samples)]
+        starts = run_starts(groups)
+        for i, quantity in enumerate(quantities.values()):
+            self._sums[groups[starts], i] += np.add.reduceat(quantity, starts)
+        self._seen += len(samples)
+        if self._few_shared or self._count < ENOUGH_UNITS:
+            self._add_thermal(samples, Series(values, shares), means, series.weights.shape[2])
+
+    def _add_thermal(self, samples: np.ndarray, series: Series, means: dict[str, np.ndarray], bins: int) -> None:
+        """Keeps the influence of each unit and time bin on the average, summed over samples that share noise."""
+        values, shares = series
+        distances = {name: value - means[name][:, None, :, None] for name, value in values.items()}
+        for name, (first, second) in self._variances.items():
+            distances[name] = distances[second] - 2 * means[first][:, None, :, None] * distances[first]
+        starts = run_starts(samples // self._block)
+        units, filled = shares.shape[1:]
+        influence = np.zeros((len(starts), units, bins, *self._sums.shape[1:]))
+        own_noise = np.empty(self._sums.shape[1:])
+        for i, distance in enumerate(distances.values()):
+            distance *= shares[:, :, None] / self._count
+            own_noise[i] = np.einsum("suxb,suxb->x", distance, distance)
+            influence[:, :, :filled, i] = np.add.reduceat(distance, starts).swapaxes(2, 3)
+        self._own_noise = self._own_noise + own_noise
+        block_shares = np.zeros((len(starts), units, bins))
+        block_shares[..., :filled] = np.add.reduceat(shares, starts)
+        self._thermal.append((influence, block_shares / block_shares.sum(axis=(1, 2), keepdims=True)))
+
+    def finish(self) -> Resamples:
+        mean = self._sums.sum(axis=0) / self._count
+        shares = np.bincount(self._groups) / self._count
+        scatter = Jackknife.of(self._sums / self._count - shares[:, None, None] * mean, shares, len(shares) - 1)
+        if not self._thermal:
+            return Resamples(self._names, mean, [scatter.widened()])
+        influence, cell_shares = (np.concatenate(arrays) for arrays in zip(*self._thermal, strict=True))
+        thermal, between_runs = thermal_jackknives(influence, cell_shares)
+        if self._count == 1 or (not self._disordered and self._count < ENOUGH_UNITS and thermal.freedom):
+            return Resamples(self._names, mean, [thermal.widened()], [between_runs, scatter])
+        terms = [scatter.widened()]
+        if self._few_shared:
+            # The scatter holds each sample's own noise already, so add only the part that samples have in common.
+            excess = np.nan_to_num(quotient(np.einsum("kubqx,kubqx->qx", influence, influence), self._own_noise), nan=1)
+            common = np.sqrt(1 - 1 / np.maximum(excess.mean(axis=1, keepdims=True), 1))
+            terms.append(thermal._replace(shifts=thermal.shifts * common).widened())
+        return Resamples(self._names, mean, terms, [thermal] if self._count < ENOUGH_UNITS else [])
+
+
+def thermal_jackknives(influence: np.ndarray, shares: np.ndarray) -> tuple[Jackknife, Jackknife]:
+    """The best estimate of the thermal error, and the one from whole runs.
+
+    `influence` is shaped (noise block, unit, bin, quantity, point), and `shares` add up to one in each block.
+    """
+    filled = shares.any(axis=(0, 1))
+    influence, shares = influence[:, :, filled], shares[:, :, filled]
+    blocks, units, bins = shares.shape
+
+    def leave_out(time_blocks: int) -> Jackknife:
+        def merge(cells: np.ndarray) -> np.ndarray:
+            cells = np.add.reduceat(cells, split(bins, time_blocks), axis=2)
+            return np.add.reduceat(cells, split(units, MAX_GROUPS), axis=1).reshape(-1, *cells.shape[3:])
+
+        merged = merge(shares)
+        return Jackknife.of(merge(influence), merged, int(np.count_nonzero(merged)) - blocks)
+
+    between_runs = leave_out(1)
+    if between_runs.freedom >= ENOUGH_UNITS - 1:
+        return between_runs, between_runs
+    chains = influence.reshape(blocks * units, *influence.shape[2:])
+    return leave_out(block_count(chains, fewest=4 if len(chains) == 1 else 2)), between_runs

@@ -1,0 +1,124 @@
+"""Means with their jackknife resamples, and the choice of time blocks.
+
+Nothing here calls BLAS, whose order of summation depends on its threads: equal data give equal bits.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+ONE_SIGMA = 0.8413447460685429  # the normal distribution function at 1
+BLOCK_LENGTH = 16  # in autocorrelation times, which leaves the variance of a mean about 6% short
+
+Means = dict[str, np.ndarray]
+
+
+class Estimate(NamedTuple):
+    """A mean and its one-sigma error, as numbers or as arrays of one shape."""
+
+    mean: np.ndarray
+    error: np.ndarray
+
+
+def quotient(numerator: np.ndarray | float, denominator: np.ndarray | float) -> np.ndarray:
+    """A ratio that is quietly NaN where nothing was counted."""
+    return numerator / np.where(denominator == 0, np.nan, denominator)
+
+
+def student_factor(freedom: int) -> float:
+    """Widens an error estimated from few values so that it still covers the truth 68% of the time."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, ONE_SIGMA))
+
+
+class Jackknife(NamedTuple):
+    """How the means move when each independent part of the data is left out."""
+
+    shifts: np.ndarray  # (part, quantity, point)
+    scales: np.ndarray  # (part,): a variance is the sum of (scale × shift)²
+    freedom: int
+
+    @classmethod
+    def of(cls, influence: np.ndarray, shares: np.ndarray, freedom: int) -> "Jackknife":
+        """From each part's share of the data, and its influence: that share times its distance from the mean."""
+        used = (shares > 0) & (shares < 1 - 1e-9)
+        rest = 1 - shares[used]
+        return cls(-influence[used] / rest[:, None, None], np.sqrt(rest), freedom)
+
+    def widened(self) -> "Jackknife":
+        return self._replace(scales=self.scales * student_factor(max(self.freedom, 1)))
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """Averages with what is needed to find the error of any function of them."""
+
+    names: tuple[str, ...]
+    means: np.ndarray  # (quantity, point)
+    terms: Sequence[Jackknife]  # independent sources of error, which add in quadrature
+    floors: Sequence[Jackknife] = ()  # cruder estimates of the same error, which it never falls below
+
+    def _named(self, values: np.ndarray) -> Means:
+        return {name: values[..., i, :] for i, name in enumerate(self.names)}
+
+    @property
+    def mean(self) -> Means:
+        return self._named(self.means)
+
+    def estimate(self, function: Callable[[Means], np.ndarray]) -> Estimate:
+        """The value and error of a function of the means, which must broadcast over a leading axis."""
+        value = function(self.mean)
+
+        def variance(jackknife: Jackknife) -> np.ndarray:
+            changes = function(self._named(self.means + jackknife.shifts)) - value
+            return np.einsum("g,g...->...", jackknife.scales**2, changes**2)
+
+        if not any(len(term.scales) for term in self.terms):
+            return Estimate(value, np.full_like(value, np.nan))
+        total = np.sum([variance(term) for term in self.terms], axis=0)
+        return Estimate(value, np.sqrt(np.max([total, *map(variance, self.floors)], axis=0)))
+
+    def draw(self, count: int, random: np.random.Generator) -> Means:
+        """Bootstrap replicas of the means, shaped (count, point), for crossings and fits.
+
+        Each gives every independent part a Gaussian weight (the multiplier bootstrap), so whole samples move
+        together at all temperatures.
+        """
+        replicas = np.repeat(self.means[None], count, axis=0)
+        for term in self.terms:
+            weights = random.standard_normal((count, len(term.scales))) * term.scales
+            replicas += np.einsum("rg,gqx->rqx", weights, term.shifts)
+        return self._named(replicas)
+
+
+def split(length: int, parts: int) -> np.ndarray:
+    """The starts of at most this many nearly equal parts, for `np.add.reduceat`."""
+    parts = min(parts, length)
+    return np.arange(parts) * length // parts
+
+
+def run_starts(labels: np.ndarray) -> np.ndarray:
+    """Where each stretch of equal labels begins, for `np.add.reduceat`."""
+    return np.flatnonzero(np.diff(labels, prepend=labels[0] - 1))
+
+
+def block_count(influence: np.ndarray, fewest: int) -> int:
+    """How many time blocks much longer than the autocorrelation time fit into these bins.
+
+    `influence` is shaped (chain, bin, quantity, point) and centred. One count serves all points, so that
+    temperatures stay correlated as they were.
+    """
+    chains, bins = influence.shape[:2]
+    if bins <= fewest:
+        return bins
+    neighbours = np.einsum("cbqx,cbqx->qx", influence[:, 1:], influence[:, :-1]) * bins / (bins - 1)
+    correlation = np.nan_to_num(quotient(neighbours, np.einsum("cbqx,cbqx->qx", influence, influence)))
+    correlation += 1 / (chains * bins)  # the bias from centring
+    # The slowest of many points would be chosen by noise, so it counts only as far as it stands out.
+    slowest = max(correlation.mean(axis=1).max(), correlation.max() - 2.5 / np.sqrt(chains * bins))
+    slowest = min(slowest, 0.99)
+    length = max(1.0, BLOCK_LENGTH * slowest / (1 - slowest))
+    return max(fewest, int(bins / length))

@@ -1,0 +1,306 @@
+"""The results of a run. Nothing is read or computed until it is asked for."""
+
+import csv
+import html
+import json
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpi_pt.analysis.averaging import Averager
+from mpi_pt.analysis.distributions import Distribution, energy_distribution, overlap_distribution
+from mpi_pt.analysis.drift import WATCHED
+from mpi_pt.analysis.equilibration import Judge, Verdict
+from mpi_pt.analysis.mixing import MIXING_RECORDS, Mixing, MixingCounter, MoveStatistics
+from mpi_pt.analysis.observables import PAIR_MOMENTS, RUN_MOMENTS, Moments, Observable, couples_runs
+from mpi_pt.analysis.resampling import Estimate
+from mpi_pt.analysis.tables import Table, index_ranges, plain, ranges_text, with_error
+from mpi_pt.config.model import ModelConfig
+from mpi_pt.errors import InputError
+from mpi_pt.storage.reader import StoredRun, open_run
+
+_SUMMARY_RECORDS = (
+    *("measurements", "warmup_measurements", "equilibration_steps"),
+    *(f"warmup_{name}" for name in WATCHED),
+    *RUN_MOMENTS,
+    *PAIR_MOMENTS,
+    *MIXING_RECORDS,
+)
+
+
+def is_disordered(model: ModelConfig) -> bool:
+    """Whether samples differ. If not, they are just further runs."""
+    return model.couplings.kind == "gaussian" or any(0 < p < 1 for p in model.p_by_direction)
+
+
+class _Summary(NamedTuple):
+    formulas: dict[str, Observable]
+    verdict: Verdict
+    mixing: Mixing
+
+
+class SizeResults:
+    """The disorder averages of one size. Arrays follow the ascending temperatures."""
+
+    def __init__(self, run: StoredRun, size: int, sample_indices: np.ndarray) -> None:
+        self.config = run.config
+        self.plan = run.plans[size]
+        self.size = size
+        self.spins = self.plan.spins
+        self.temperatures = np.array(self.plan.temperatures)
+        self.sample_indices = sample_indices
+        self.samples = len(sample_indices)
+        self.disordered = is_disordered(self.config.model)
+        self.chunks = partial(run.chunks, size)  # the records themselves, by name
+
+    def averager(self) -> Averager:
+        """For averaging any other quantity of the samples, with errors found as for the observables."""
+        return Averager(self.sample_indices, self.plan, self.disordered)
+
+    @cached_property
+    def _summary(self) -> _Summary:
+        moments = Moments(self.sample_indices, self.plan, self.disordered, couples_runs(self.config))
+        judge = Judge(self.plan, self.config)
+        mixing = MixingCounter(self.plan, self.config)
+        for samples, records in self.chunks(_SUMMARY_RECORDS):
+            for reader in (moments, judge, mixing):
+                reader.add(np.asarray(samples), records)
+        return _Summary(moments.finish(), judge.finish(), mixing.finish())
+
+    @property
+    def formulas(self) -> dict[str, Observable]:
+        """Each observable with its resamples, for errors of anything derived from it."""
+        return self._summary.formulas
+
+    @cached_property
+    def observables(self) -> dict[str, Estimate]:
+        return {name: observable.estimate() for name, observable in self.formulas.items()}
+
+    @property
+    def missing(self) -> np.ndarray:
+        """The samples that the config asks for and that are not finished."""
+        return np.setdiff1d(np.arange(self.config.samples), self.sample_indices, assume_unique=True)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._summary.verdict
+
+    @property
+    def equilibrated(self) -> bool:
+        return self.verdict.equilibrated
+
+    @property
+    def swap_rate(self) -> np.ndarray:
+        return self._summary.mixing.swap_rate
+
+    @property
+    def flow_fraction(self) -> np.ndarray:
+        """Of the replicas at each temperature, the share whose last visit to an end was to the coldest."""
+        return self._summary.mixing.flow_fraction
+
+    @property
+    def sample_round_trips(self) -> np.ndarray:
+        return self._summary.mixing.sample_round_trips
+
+    @property
+    def round_trips(self) -> float:
+        """The mean count per replica while measuring."""
+        return float(self.sample_round_trips.mean())
+
+    @property
+    def up_time(self) -> float:
+        """Mean steps of a completed passage from the coldest temperature to the hottest."""
+        return self._summary.mixing.up_time
+
+    @property
+    def down_time(self) -> float:
+        return self._summary.mixing.down_time
+
+    @property
+    def round_trip_time(self) -> float:
+        return self.up_time + self.down_time
+
+    @property
+    def moves(self) -> tuple[MoveStatistics, ...]:
+        return self._summary.mixing.moves
+
+    @cached_property
+    def overlap_distribution(self) -> Distribution:
+        if self.config.runs < 2:
+            raise InputError("P(q) needs `runs` of 2 or more")
+        return overlap_distribution(self.chunks, self.averager(), self.plan, self.config.runs)
+
+    @cached_property
+    def energy_distribution(self) -> Distribution:
+        return energy_distribution(self.chunks, self.averager(), self.plan)
+
+    @property
+    def order(self) -> str:
+        """The order parameter that tells most: q for a glass, and m for a model that is mostly ferromagnetic."""
+        model = self.config.model
+        negative = np.mean(model.p_by_direction) if model.lattice and model.couplings.kind != "gaussian" else 0.5
+        return "q" if negative > 0.2 and self.config.runs > 1 else "m"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "size": self.size,
+            "spins": self.spins,
+            "samples": self.samples,
+            "runs": self.config.runs,
+            "temperatures": self.temperatures,
+            "observables": {name: estimate._asdict() for name, estimate in self.observables.items()},
+            "swap_rate": self.swap_rate,
+            "round_trips": self.round_trips,
+            "equilibrated": self.equilibrated,
+            "reasons": self.verdict.reasons,
+            "hard_samples": index_ranges(self.verdict.hard_samples),
+            "up_steps": self.up_time,
+            "down_steps": self.down_time,
+            "round_trip_steps": self.round_trip_time,
+            "flow_fraction": self.flow_fraction,
+            "moves": [vars(move) for move in self.moves],
+            "equilibration_steps": self.plan.equilibrate,
+            "kernel": self.plan.kernel,
+            "noise": self.plan.noise,
+        }
+
+    def table(self, names: Sequence[str] | None = None) -> Table:
+        """The named observables by temperature, or a short selection that suits the model."""
+        if names is None:
+            moment = "q2" if self.order == "q" else "abs_m"
+            wanted = ("energy", "specific_heat", moment, f"binder_{self.order}", f"xi_over_l_{self.order}")
+            names = [name for name in wanted if name in self.observables]
+        if unknown := [name for name in names if name not in self.observables]:
+            raise InputError(f"no observable '{unknown[0]}' in this run, which has {', '.join(self.observables)}")
+        columns = [[f"{temperature:.5g}" for temperature in self.temperatures]]
+        columns += [list(map(with_error, *self.observables[name])) for name in names]
+        columns.append([f"{rate:.2f}" if np.isfinite(rate) else "" for rate in (*self.swap_rate, np.nan)])
+        notes = [f"{self.round_trips:.3g} round trips per replica"] if np.isfinite(self.swap_rate).any() else []
+        if len(self.verdict.hard_samples):
+            notes.append(f"hard samples: {ranges_text(self.verdict.hard_samples)}")
+        return Table(
+            f"{self.label}, {self._extent}",
+            ["T", *names, "swap"],
+            list(zip(*columns, strict=True)),
+            [*notes, str(self.verdict)],
+        )
+
+    @property
+    def label(self) -> str:
+        return f"L = {self.size}" if self.plan.dimension else f"{self.spins} spins"
+
+    @property
+    def _extent(self) -> str:
+        counts = ((self.samples, "sample"), (self.config.runs, "run"))
+        return " × ".join(f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts)
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
+
+
+class Results:
+    """A run's results by size: `results[8].observables["energy"].mean`. Iterating gives each size that has data."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self._run = run
+        self.config = run.config
+
+    @cached_property
+    def _by_size(self) -> dict[int, SizeResults]:
+        available = {size: np.asarray(self._run.available(size)) for size in sorted(self._run.plans)}
+        return {size: SizeResults(self._run, size, samples) for size, samples in available.items() if len(samples)}
+
+    @property
+    def complete(self) -> bool:
+        return bool(self._run.complete)
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(self._by_size)
+
+    @property
+    def equilibrated(self) -> bool:
+        return bool(self.sizes) and all(result.equilibrated for result in self)
+
+    @property
+    def missing(self) -> dict[int, np.ndarray]:
+        """The unfinished samples of each size that has any."""
+        sizes = self._run.sizes
+        found = {
+            size: self[size].missing if size in self._by_size else np.arange(self.config.samples) for size in sizes
+        }
+        return {size: samples for size, samples in found.items() if len(samples)}
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader of the numbers must know, besides the verdicts."""
+        missing = [f"size {size} is missing samples {ranges_text(samples)}" for size, samples in self.missing.items()]
+        partial_run = [] if self.complete else ["; ".join(["the run is not complete", *missing])]
+        return partial_run + [f"biased: {bias}" for bias in self.config.biases]
+
+    def __getitem__(self, size: int) -> SizeResults:
+        if size not in self._by_size:
+            raise KeyError(f"no results for size {size}; there are {self.sizes}")
+        return self._by_size[size]
+
+    def __contains__(self, size: object) -> bool:
+        return size in self._by_size
+
+    def __iter__(self) -> Iterator[SizeResults]:
+        return iter(self._by_size.values())
+
+    def __len__(self) -> int:
+        return len(self._by_size)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document of `analyze --json`, as plain Python values with None for NaN."""
+        return plain(
+            {
+                "complete": self.complete,
+                "results": [result.to_dict() for result in self],
+                "missing": [{"size": size, "samples": index_ranges(gaps)} for size, gaps in self.missing.items()],
+                "biases": self.config.biases,
+            }
+        )
+
+    def to_json(self) -> str:
+        """Equal runs give equal text: it holds no timing, host or path."""
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """One row for each size and temperature, with empty cells for what is undefined."""
+        rows = []
+        for result in self:
+            columns = {"temperature": result.temperatures}
+            for name, (mean, error) in result.observables.items():
+                columns |= {name: mean, f"{name}_error": error}
+            columns |= {"swap_rate": np.append(result.swap_rate, np.nan), "flow_fraction": result.flow_fraction}
+            first = {"size": result.size, "spins": result.spins, "samples": result.samples}
+            last = {"round_trips": result.round_trips, "equilibrated": result.equilibrated}
+            for values in zip(*columns.values(), strict=True):
+                rows.append(plain(first | dict(zip(columns, values, strict=True)) | last))
+        try:
+            with open(path, "w", newline="", encoding="utf-8") as file:
+                writer = csv.DictWriter(file, list(rows[0]) if rows else ["size"])
+                writer.writeheader()
+                writer.writerows(rows)
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+    def __repr__(self) -> str:
+        return "\n\n".join([*map(repr, self), *self.warnings])
+
+    def _repr_html_(self) -> str:
+        warnings = [f"<p><strong>{html.escape(warning)}</strong></p>" for warning in self.warnings]
+        return "\n".join([*(result._repr_html_() for result in self), *warnings])
+
+
+def load(directory: str | os.PathLike[str]) -> Results:
+    """The results in an output folder, over all its shards, whether or not the run has finished."""
+    return Results(open_run(directory))
