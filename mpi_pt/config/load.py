@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from mpi_pt.config import limits
 from mpi_pt.config.document import Document, KeyPath, key_path
+from mpi_pt.config.moves import MoveOptions
 from mpi_pt.config.schema import Config
 from mpi_pt.config.section import OptionError, Section, squash
 from mpi_pt.config.values import as_list
@@ -57,7 +58,8 @@ def _read(path: Path) -> Document:
         raise InputError(f"{path}: cannot read the config: {error.strerror}") from None
     if len(content) > limits.MAX_CONFIG_BYTES:
         raise InputError(f"{path}: larger than the limit of {limits.MAX_CONFIG_BYTES} bytes for a config")
-    document = Document(content, str(path))
+    # Text pasted from a web page is often indented with no-break spaces, which YAML takes for letters.
+    document = Document(content.replace("\N{NO-BREAK SPACE}".encode(), b" "), str(path))
     if not isinstance(document.data, dict):
         found = "is empty" if document.data is None else f"holds {reprlib.repr(document.data)}"
         raise InputError(f"{path}: {found}, but a config holds keys such as 'model:' and 'temperatures:'")
@@ -67,7 +69,8 @@ def _read(path: Path) -> Document:
 def _editable(value: Any) -> Any:
     """A copy as dicts and lists. Options left at their defaults stay out, so that they follow an override."""
     if isinstance(value, Section):
-        value = {name: item for name, item in value if name in value.model_fields_set or name == "kind"}
+        given = value.model_fields_set | ({"kind"} if isinstance(value, MoveOptions) else set())
+        value = {name: item for name, item in value if name in given}
     if isinstance(value, Mapping):
         return {key: item if key == "matrix" else _editable(item) for key, item in value.items()}
     return [_editable(item) for item in value] if isinstance(value, list | tuple) else value

@@ -125,7 +125,7 @@ def _numbering(listing: Listing) -> tuple[int, int]:
     header = listing.header
     spins = header.spins if header else min(int(highest.max()) + 1 - first_index, limits.MAX_SPINS)
     if (beyond := np.flatnonzero(highest >= first_index + spins)).size:
-        source = f"the header on line {header.line} gives" if header else "the limit is"
+        source = f"line {header.line}, which reads as a header, gives" if header else "the limit is"
         raise line_error(
             listing.lines[beyond[0]],
             f"site {highest[beyond[0]]} is out of range: {source} {spins} spins, numbered from {first_index}",

@@ -122,7 +122,8 @@ def _number(word: str) -> float | None:
 
 
 def _wrong_shape(content: str, line: int) -> InputError:
-    advice = "; use a decimal point, not a decimal comma, and no commas between thousands" if "," in content else ""
+    split_number = re.search(r"\d,\d", content) and (content.count(",") > 2 or re.search(r"\d[\s;]+\S", content))
+    advice = "; use a decimal point, not a decimal comma, and no commas between thousands" if split_number else ""
     return line_error(line, f"expected 'i j J' for a bond or 'i i h' for a field, not {content.strip()[:60]!r}{advice}")
 
 
