@@ -35,8 +35,8 @@ def collect(folder: Folder, comm: Any = None) -> bool:
         if not _on_first_rank(comm, lambda: collection.begin("mpio" if parallel else "serial")):
             return _on_first_rank(comm, lambda: collection.up_to_date)
         if parallel:
-            share = comm.scatter(collection.shares(comm.size) if comm.rank == 0 else None)
-            _on_every_rank(comm, lambda: _write_through_mpio(folder, *share, comm))
+            path, manifest, share = comm.scatter(collection.shares(comm.size) if comm.rank == 0 else None)
+            _on_every_rank(comm, lambda: _write_through_mpio(folder, path, manifest, share, comm))
         else:
             _on_first_rank(comm, collection.write_alone)
         _on_first_rank(comm, collection.finish)

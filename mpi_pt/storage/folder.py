@@ -47,11 +47,10 @@ class Folder:
         with ExitStack() as job:
             with self._exclusive():
                 for rival in self.jobs.rivals(shard):
-                    for directory, _, _ in os.walk(self.path):
-                        remove_temporaries(Path(directory), owner(rival))
                     self.jobs.forget(rival)
                 remove_temporaries(self.path, "manifest")
                 job.enter_context(locked(self.jobs.lock(shard)))
+            self.jobs.remove_litter(shard)
             yield
 
     def manifest(self) -> Manifest | None:
@@ -96,9 +95,9 @@ class Folder:
 
     def index(self) -> dict[BatchId, Entry]:
         """The latest snapshot of each batch. Up-to-date results vouch for batches whose segments were deleted."""
-        self._scan()
-        index = dict(self._latest)
         manifest, results = self.contents() if self._has_results() else (None, None)
+        self._scan()  # afterwards, so that it sees every segment the results were collected from
+        index = dict(self._latest)
         if manifest and results:
             measure = manifest.config.steps.measure
             for batch in manifest.batches():

@@ -9,10 +9,16 @@ from mpi_pt.config.shards import Shard
 from mpi_pt.errors import InputError
 from mpi_pt.storage.files import is_locked, replacing
 
+_OWNER = r"(\d+)-of-(\d+)"
+
 
 def owner(shard: Shard) -> str:
     """The shard's name in file names."""
     return f"{shard.index}-of-{shard.count}"
+
+
+def _overlap(shard: Shard, other: Shard) -> bool:
+    return shard == other or shard.count != other.count
 
 
 class Jobs:
@@ -23,12 +29,12 @@ class Jobs:
         return self.path / f"{owner(shard)}.lock"
 
     def started(self) -> list[Shard]:
-        names = (re.fullmatch(r"(\d+)-of-(\d+)\.lock", path.name) for path in self.path.glob("*.lock"))
+        names = (re.fullmatch(rf"{_OWNER}\.lock", path.name) for path in self.path.glob("*.lock"))
         return [Shard(int(name[1]), int(name[2])) for name in names if name]
 
     def rivals(self, shard: Shard) -> list[Shard]:
         """The earlier jobs whose batches overlap this shard's. It is an InputError if one still runs."""
-        rivals = [other for other in self.started() if other == shard or other.count != shard.count]
+        rivals = [other for other in self.started() if _overlap(shard, other)]
         for other in rivals:
             if is_locked(self.lock(other)):
                 raise InputError(
@@ -40,6 +46,13 @@ class Jobs:
     def forget(self, shard: Shard) -> None:
         self._progress(shard).unlink(missing_ok=True)
         self.lock(shard).unlink(missing_ok=True)
+
+    def remove_litter(self, shard: Shard) -> None:
+        """Remove the temporary files of this shard's dead rivals, in pilots' folders too."""
+        for path in self.path.parent.rglob(".*.tmp"):
+            name = re.fullmatch(rf"\.\w+\.{_OWNER}\.tmp", path.name)
+            if name and _overlap(shard, Shard(int(name[1]), int(name[2]))):
+                path.unlink(missing_ok=True)
 
     def report(self, shard: Shard, fraction: float, seconds_left: float | None) -> None:
         # Progress is a courtesy: a disk that is full for a moment must not end the run.

@@ -58,6 +58,5 @@ class Plan(BaseModel):
 
 def shard_of(batch: BatchId, plan: Plan, runs: int, count: int) -> int:
     """The shard that owns a batch. It depends on neither the number of samples nor the other sizes."""
-    # Sizes such as 4, 8 and 12 share residues, so the start is scrambled rather than the size itself.
-    start = plan.size * 0x9E3779B9 % 2**32 * count >> 32
+    start = plan.size + plan.size.bit_length()  # the size alone would put 8, 16, 32 and 64 on one of four shards
     return (start + batch.sample_block * plan.pair_blocks(runs) + batch.pair_block) % count

@@ -1,5 +1,6 @@
 """How far a run has come, read without disturbing it."""
 
+import json
 import math
 import os
 from dataclasses import asdict, dataclass
@@ -40,9 +41,11 @@ class Status:
     sizes: list[SizeStatus]
     shards: list[ShardStatus]
 
-    def to_json(self) -> dict[str, Any]:
-        """Plain data for `json.dumps`, without NaN."""
+    def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
 
 
 def missing_ranges(available: np.ndarray, samples: int) -> list[tuple[int, int]]:
