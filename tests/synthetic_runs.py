@@ -127,3 +127,35 @@ def synthetic_run(
 
 def synthetic_result(*args, **options):
     return Results(synthetic_run(*args, **options))[SIZE]
+
+
+TC, NU, ETA = 1.1, 2.5, -0.38
+
+
+def scaling_runs(seed, sizes=(4, 6, 8, 10, 12), samples=4096, *, tc=TC, p=0.5, noise=0.3, correction=0.2):
+    """A glass that obeys finite-size scaling with ω = 1. Each size has its own ladder, and is a run of its own."""
+    random = np.random.default_rng(seed)
+    for size in sizes:
+        ladder = np.linspace(0.8, 1.6, 10 + size // 2)
+        x = (ladder - tc) / TC * size ** (1 / NU)
+        ratio = 0.65 * np.exp(-0.75 * x) * (1 - correction / size)
+        kurtosis = (1 + 2 / (1 + 3.1 * np.exp(-1.5 * x))) * (1 + 0.5 * correction / size)
+        # Disorder that is smooth in temperature, as in a real sample.
+        waves = np.stack([np.cos(3 * ladder), np.sin(3 * ladder)])
+        first, second, third = noise * random.standard_normal((3, samples, 2)) @ waves
+        q2 = size ** (-1 - ETA) * np.exp(-0.8 * x)
+        means = {
+            "q2": q2 * (1 + first),
+            "q4": kurtosis * q2**2 * (1 + 1.4 * first + 0.2 * second),
+            "q2_k": q2 / (1 + (2 * size * np.sin(np.pi / size) * ratio) ** 2) * (1 - 1.2 * first + third),
+        }
+        run = synthetic_run(seed, 1, temperatures=len(ladder), disorder=1, bins=2, per_bin=50)
+        records = {name: np.broadcast_to(value, (samples, *value.shape[1:])) for name, value in run.records.items()}
+        records |= {name: value[:, None, :, None].repeat(4, axis=3) for name, value in means.items()}
+        records |= {name: records["energy"].mean(axis=1, keepdims=True) for name in ("link_overlap",)}
+        steady = ("energy", "energy2", "abs_m", "m2", "m4", "m2_k", "link_overlap")
+        records |= {name: np.broadcast_to(0.5, records[name].shape) for name in steady}
+        records = {name: value for name, value in records.items() if not name.startswith("warmup")}
+        model = {"lattice": "cubic", "size": size, "couplings": {"p": p}}
+        config = Config.model_validate({"model": model, "samples": samples, "temperatures": ladder.tolist()})
+        yield Results(MemoryRun(config, make_plan(tuple(ladder), size=size, spins=size**3), records, chunk=samples))

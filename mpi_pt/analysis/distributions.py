@@ -1,17 +1,15 @@
 """Disorder-averaged distributions of the overlap and the energy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from mpi_pt.analysis.averaging import Averager, Series
-from mpi_pt.analysis.observables import Records
+from mpi_pt.analysis.observables import Chunks, Records
 from mpi_pt.analysis.resampling import quotient
 from mpi_pt.storage.plan import Plan
-
-Chunks = Callable[[tuple[str, ...]], Iterable[tuple[np.ndarray, Records]]]  # reads the named records
 
 MAX_ENERGY_BINS = 512
 
@@ -48,14 +46,21 @@ def overlap_distribution(chunks: Chunks, averager: Averager, plan: Plan, runs: i
     return Distribution(np.tile(centres, (len(share), 1)), share[:, used] / widths, error[:, used] / widths)
 
 
-def energy_distribution(chunks: Chunks, averager: Averager, plan: Plan) -> Distribution:
-    """P(e), on a grid for each temperature that the histograms of all samples nest in."""
-    low, high, width = np.full((3, len(plan.temperatures)), [[np.inf], [-np.inf], [0.0]])
+def energy_extent(chunks: Chunks, plan: Plan) -> np.ndarray:
+    """The lowest and highest edge and the narrowest and widest bin of all histograms, at each temperature."""
+    low, high, narrowest, widest = extent = np.full((4, len(plan.temperatures)), np.nan)
     for _, records in chunks(("energy_origin", "energy_width")):
         origins, widths = records["energy_origin"], records["energy_width"]
-        low = np.fmin(low, np.fmin.reduce(origins, axis=(0, 1)))
-        high = np.fmax(high, np.fmax.reduce(origins + plan.histogram_bins * widths, axis=(0, 1)))
-        width = np.fmax(width, np.fmax.reduce(widths, axis=(0, 1)))
+        np.fmin(low, origins.min(axis=(0, 1)), out=low)
+        np.fmax(high, (origins + plan.histogram_bins * widths).max(axis=(0, 1)), out=high)
+        np.fmin(narrowest, widths.min(axis=(0, 1)), out=narrowest)
+        np.fmax(widest, widths.max(axis=(0, 1)), out=widest)
+    return extent
+
+
+def energy_distribution(chunks: Chunks, averager: Averager, plan: Plan) -> Distribution:
+    """P(e), on a grid for each temperature that the histograms of all samples nest in."""
+    low, high, _, width = energy_extent(chunks, plan)
     width *= 2 ** np.ceil(np.log2(np.maximum((high - low) / width / MAX_ENERGY_BINS, 1)))
     first = np.floor(low / width)
     bins = int(np.max(np.ceil(high / width) - first))

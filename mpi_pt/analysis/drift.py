@@ -3,9 +3,10 @@
 import numpy as np
 
 from mpi_pt.analysis.averaging import ENOUGH_UNITS, Series, noise_block, thermal_jackknives, weighted_sum
-from mpi_pt.analysis.observables import Records, pair_means, run_series
+from mpi_pt.analysis.observables import Chunks, Records, pair_means, run_series
 from mpi_pt.analysis.resampling import Estimate, quotient, run_starts
 from mpi_pt.storage.plan import Plan
+from mpi_pt.storage.records import WARMUP_BINS
 
 WATCHED = ("energy", "m2", "q2", "link_overlap")
 OF_RUNS = WATCHED[:2]
@@ -47,6 +48,14 @@ def _shares(weights: np.ndarray) -> np.ndarray:
     return np.nan_to_num(quotient(weights, weights.sum(axis=-1, keepdims=True)))
 
 
+def _whole_pairs(records: Records, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Time-bin means and measurements of each pair of runs, as the warm-up has them, or of the only run."""
+    pairs = max(1, records["energy"].shape[1] // 2)
+    values = pair_means(records[name]) if name in OF_RUNS else records[name]
+    series = Series({name: values[:, :pairs]}, records["measurements"][:, :pairs]).filled()
+    return series.values[name], series.weights
+
+
 class Drift:
     """Makes the COMPARISONS for one quantity: the last logarithmic time bins of the whole run.
 
@@ -68,10 +77,8 @@ class Drift:
         name, runs = self._name, records["energy"].shape[1]
         if name not in records or (runs == 1 and name not in OF_RUNS):
             return
-        pairs = max(1, runs // 2)
-        values = pair_means(records[name]) if name in OF_RUNS else records[name]
-        series = Series({name: values[:, :pairs]}, records["measurements"][:, :pairs]).filled()
-        values, weights = series.values[name], series.weights
+        values, weights = _whole_pairs(records, name)
+        pairs = values.shape[1]
         first = np.arange(weights.shape[2]) < weights.shape[2] // 2
         early, late = _shares(weights * first), _shares(weights * ~first)
         measured = weighted_sum(values, _shares(weights))
@@ -162,3 +169,18 @@ class Memory:
         quantity, at = np.unravel_index(correlation.argmax(), correlation.shape)
         where = f"{OF_RUNS[quantity]} at T = {self._plan.temperatures[at]:.4g}"
         return [f"{where} stays correlated over much of the measurement"]
+
+
+def history(chunks: Chunks, name: str) -> Estimate:
+    """Each warm-up bin and the measurement, less the measurement, shaped (bin, temperature).
+
+    Errors come from the scatter of samples, taken as independent, and are zero for a single one.
+    """
+    scatter = Scatter()
+    for _, records in chunks((name, f"warmup_{name}", "measurements", "energy")):
+        values, weights = _whole_pairs(records, name)
+        measured = weighted_sum(values, _shares(weights))[..., None]
+        absent = np.full((*measured.shape[:3], WARMUP_BINS), np.nan)
+        bins = np.concatenate([records.get(f"warmup_{name}", absent)[:, : values.shape[1]], measured], axis=3)
+        scatter.add((bins - measured).mean(axis=1).swapaxes(1, 2))
+    return scatter.estimate()

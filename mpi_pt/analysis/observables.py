@@ -1,6 +1,6 @@
 """The observables, as functions of disorder-averaged moments."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from mpi_pt.config.schema import Config
 from mpi_pt.storage.plan import Plan
 
 Records = Mapping[str, np.ndarray]
+Chunks = Callable[[tuple[str, ...]], Iterable[tuple[np.ndarray, Records]]]  # reads the named records
 
 RUN_MOMENTS = ("energy", "energy2", "abs_m", "m2", "m4", "m2_k")
 PAIR_MOMENTS = ("q2", "q4", "q2_k", "link_overlap")

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from mpi_pt.analysis.tables import Table, index_ranges, plain, ranges_text, with
 from mpi_pt.config.model import ModelConfig
 from mpi_pt.errors import InputError
 from mpi_pt.storage.reader import StoredRun, open_run
+
+Order = Literal["m", "q"]
 
 _SUMMARY_RECORDS = (
     *("measurements", "warmup_measurements", "equilibration_steps"),
@@ -138,7 +140,7 @@ class SizeResults:
         return energy_distribution(self.chunks, self.averager(), self.plan)
 
     @property
-    def order(self) -> str:
+    def order(self) -> Order:
         """The order parameter that tells most: q for a glass, and m for a model that is mostly ferromagnetic."""
         model = self.config.model
         negative = np.mean(model.p_by_direction) if model.lattice and model.couplings.kind != "gaussian" else 0.5
@@ -202,6 +204,11 @@ class SizeResults:
 
     def _repr_html_(self) -> str:
         return self.table().html()
+
+
+def verdict_line(results: Sequence[SizeResults]) -> str:
+    failed = dict.fromkeys(result.label for result in results if not result.equilibrated)
+    return f"NOT equilibrated: {', '.join(failed)}" if failed else "equilibrated"
 
 
 class Results:

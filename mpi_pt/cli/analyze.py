@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from mpi_pt.analysis.results import load
-from mpi_pt.cli.output import print_json, print_table
+from mpi_pt.cli.output import print_json, show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,6 @@ def execute(args: argparse.Namespace) -> None:
     else:
         names = args.show.lower().replace(",", " ").split() if args.show else None
         for result in results:
-            table = result.table(list(result.observables) if names == ["all"] else names)
-            print_table(table.title, table.headers, table.rows)
-            print(*table.notes, sep="\n", end="\n\n")
+            show(result.table(list(result.observables) if names == ["all"] else names))
     for warning in results.warnings:
         print(f"warning: {warning}", file=sys.stderr)

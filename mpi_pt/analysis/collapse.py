@@ -1,0 +1,59 @@
+"""Data collapse: the Tc and ν that put a ratio of all sizes on one curve, with no correction to scaling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from mpi_pt.analysis.curves import Curve, p_value
+
+WINDOW = 0.6  # of |T / Tc − 1| L^(1/ν)
+POINTS = 9  # of each size
+DEGREE = 4
+
+
+@dataclass(frozen=True)
+class Collapse:
+    observable: str
+    smallest: int
+    tc: np.ndarray  # replicas
+    nu: np.ndarray
+    quality: float  # the mean squared distance from the common curve, in error bars
+    p_value: float
+
+
+def scaling_variable(temperatures: np.ndarray, sizes: np.ndarray | int, tc: float, inverse_nu: float) -> np.ndarray:
+    return (temperatures / tc - 1) * np.power(sizes, inverse_nu)
+
+
+def collapse(observable: str, curves: Sequence[Curve], tc: float, inverse_nu: float) -> Collapse | None:
+    """Fits a polynomial master curve within a window that the starting values fix. None if the fit fails."""
+    grids = []
+    for curve in curves:
+        reach = tc * WINDOW * curve.size**-inverse_nu
+        low, high = max(curve.low, tc - reach), min(curve.high, tc + reach)
+        if low >= high:
+            return None
+        grids.append(np.linspace(low, high, POINTS))
+    temperatures = np.concatenate(grids)
+    sizes = np.repeat([curve.size for curve in curves], POINTS)
+    values = np.hstack([curve.on(grid) for curve, grid in zip(curves, grids, strict=True)])
+    errors = np.maximum(values[1:].std(axis=0), 1e-9)
+
+    def residuals(parameters: np.ndarray, data: np.ndarray) -> np.ndarray:
+        design = np.vander(scaling_variable(temperatures, sizes, *parameters), DEGREE + 1) / errors[:, None]
+        weighted = (data / errors).T
+        return (weighted - design @ np.linalg.lstsq(design, weighted)[0]).T
+
+    bounds = [tc / 2, inverse_nu / 4], [2 * tc, 4 * inverse_nu]
+    best = least_squares(residuals, [tc, inverse_nu], args=(values[0],), bounds=bounds, x_scale="jac")
+    if not best.success or best.active_mask.any():
+        return None
+    # One Gauss-Newton step from the optimum fits every replica.
+    misfit = residuals(best.x, values)
+    steps = -np.linalg.lstsq(best.jac, misfit.T)[0]
+    misfit += (best.jac @ steps).T
+    tcs, inverse_nus = best.x[:, None] + steps
+    quality = float(np.mean(misfit[0] ** 2))
+    return Collapse(observable, curves[0].size, tcs, 1 / inverse_nus, quality, p_value(misfit))

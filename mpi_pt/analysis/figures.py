@@ -1,0 +1,103 @@
+"""Figures of a run's results. Each function returns a matplotlib figure."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from mpi_pt.analysis.drift import history
+from mpi_pt.analysis.results import SizeResults
+from mpi_pt.analysis.style import LABELS, Plot, band, legend, look, panels
+
+SHOWN = {
+    "m": ("energy", "specific_heat", "abs_m", "susceptibility", "binder_m", "xi_over_l_m"),
+    "q": ("energy", "specific_heat", "link_overlap", "chi_sg", "binder_q", "xi_over_l_q"),
+}
+DISTRIBUTIONS = 4  # temperatures in a panel
+
+
+def observables(results: Iterable[SizeResults], names: Sequence[str] | None = None) -> Plot:
+    """Observables against temperature, by size."""
+    results = list(results)
+    names = names or [name for name in SHOWN[results[0].order] if all(name in each.observables for each in results)]
+    figure, axes = panels(len(names), results)
+    for panel, name in zip(axes, names, strict=True):
+        for i, result in enumerate(results):
+            panel.errorbar(result.temperatures, *result.observables[name], label=result.label, **look(i, len(results)))
+        panel.set(xlabel="$T$", ylabel=LABELS[name])
+    legend(axes[0])
+    return figure
+
+
+def _distributions(results: Iterable[SizeResults], attribute: str, symbol: str) -> Plot:
+    results = list(results)
+    figure, axes = panels(len(results), results)
+    for panel, result in zip(axes, results, strict=True):
+        values, density, error = getattr(result, attribute)
+        shown = np.unique(np.linspace(0, len(values) - 1, DISTRIBUTIONS).round().astype(int))
+        for i, t in enumerate(shown):
+            seen = np.flatnonzero(density[t])
+            part = slice(max(seen[0] - 1, 0), seen[-1] + 2)
+            label = f"$T$ = {result.temperatures[t]:.3g}"
+            band(panel, values[t, part], density[t, part], error[t, part], label=label, **look(i, len(shown)))
+        panel.set(xlabel=f"${symbol}$", ylabel=f"$P({symbol})$")
+        panel.set_ylim(bottom=0)
+        panel.set_title(result.label, fontsize=9)
+        legend(panel)
+    return figure
+
+
+def overlap_distribution(results: Iterable[SizeResults]) -> Plot:
+    """The distribution of the overlap, with one-sigma bands."""
+    return _distributions(results, "overlap_distribution", "q")
+
+
+def energy_distribution(results: Iterable[SizeResults]) -> Plot:
+    """The distribution of the energy per spin, with one-sigma bands."""
+    return _distributions(results, "energy_distribution", "e")
+
+
+def exchange(results: Iterable[SizeResults]) -> Plot:
+    """Swap rates of neighbouring temperatures, and replica flow, which is a straight line for the best ladder."""
+    results = list(results)
+    figure, (swaps, flow) = panels(2, results)
+    for i, result in enumerate(results):
+        ladder = result.temperatures
+        swaps.plot((ladder[1:] + ladder[:-1]) / 2, result.swap_rate, label=result.label, **look(i, len(results)))
+        flow.plot(np.linspace(0, 1, len(ladder)), result.flow_fraction, **look(i, len(results)))
+    flow.plot([0, 1], [1, 0], ":", color="0.5")
+    swaps.set(xlabel="$T$", ylabel="swap rate", ylim=(0, 1))
+    flow.set(xlabel="position in the ladder, cold to hot", ylabel="share last at the cold end")
+    legend(swaps)
+    return figure
+
+
+def round_trips(results: Iterable[SizeResults]) -> Plot:
+    """Round trips per replica while measuring, over the samples. The hard ones are in the left tail."""
+    results = list(results)
+    figure, (panel,) = panels(1, results)
+    for i, result in enumerate(results):
+        trips, counts = np.unique(result.sample_round_trips, return_counts=True)
+        style = look(i, len(results), markersize=3 * (len(trips) < 30))
+        panel.step(trips, np.cumsum(counts) / result.samples, where="post", label=result.label, **style)
+    panel.set_xscale("symlog", linthresh=1)
+    panel.set(xlabel="round trips per replica", ylabel="share of samples with no more", yscale="log")
+    panel.set_xlim(left=0)
+    legend(panel)
+    return figure
+
+
+def equilibration(results: Iterable[SizeResults]) -> Plot:
+    """Logarithmic time bins at the lowest temperature, as distances from the measurement, which is the last point."""
+    results = list(results)
+    names = "energy", f"{results[0].order}2"
+    figure, axes = panels(2, results)
+    for panel, name in zip(axes, names, strict=True):
+        for i, result in enumerate(results):
+            mean, error = history(result.chunks, name)
+            ends = result.plan.equilibrate * np.array([1 / 4, 1 / 2, 1, 1]) + [0, 0, 0, result.config.steps.measure]
+            shown = np.isfinite(mean[:, 0]) & (ends > 0)
+            panel.errorbar(ends[shown], mean[shown, 0], error[shown, 0], label=result.label, **look(i, len(results)))
+        panel.axhline(0, linestyle=":", color="0.5")
+        panel.set(xlabel="steps at the end of the bin", ylabel=f"{LABELS[name]} − measured", xscale="log")
+    legend(axes[0])
+    return figure

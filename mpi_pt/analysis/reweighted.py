@@ -1,0 +1,181 @@
+"""Magnetic observables between the simulated temperatures, from the energy histograms of a run."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mpi_pt.analysis.averaging import ENOUGH_UNITS, Series
+from mpi_pt.analysis.distributions import energy_extent
+from mpi_pt.analysis.observables import Observable, Records, binder, pair_means
+from mpi_pt.analysis.resampling import Jackknife, Means, Resamples, quotient, split
+from mpi_pt.analysis.results import SizeResults
+from mpi_pt.analysis.reweighting import canonical_weights, log_density_of_states
+
+MOMENTS = ("energy", "abs_m", "m2", "m4")
+AVERAGES = ("abs_m", "m2", "m4", "abs_m_variance", "energy_variance", "abs_m_rate", "m2_rate")
+SUBDIVISIONS = 4  # of each gap in the ladder
+MAX_COLUMNS = 1024
+MAX_PARTS = 64  # of a model without disorder, left out one at a time
+BATCH_NUMBERS = 1 << 20
+
+_RECORDS = ("measurements", "energy_histogram", "energy2", *MOMENTS, *(f"reweight_{name}" for name in MOMENTS))
+
+
+class Reweighted(NamedTuple):
+    temperatures: np.ndarray
+    observables: dict[str, Observable]
+
+
+class _Grid(NamedTuple):
+    """Columns of total energy that all temperatures and samples share."""
+
+    low: float
+    width: float
+    columns: int
+    spins: int
+
+    def gather(self, sums: np.ndarray, energies: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """Adds up bins, shaped (quantity, cell, temperature, bin), as (owner, quantity, temperature, column)."""
+        columns = ((energies * self.spins - self.low) / self.width + 0.25).astype(np.int64).clip(0, self.columns - 1)
+        shape = int(owners.max()) + 1, sums.shape[2], self.columns
+        targets = ((owners[:, None, None] * shape[1] + np.arange(shape[1])[:, None]) * self.columns + columns).ravel()
+        return np.stack([np.bincount(targets, part.ravel(), np.prod(shape)).reshape(shape) for part in sums], axis=1)
+
+
+def _grid(result: SizeResults) -> _Grid:
+    low, high, narrowest, _ = energy_extent(result.chunks, result.plan)
+    span = high.max() - low.min()
+    width = narrowest.min() * 2 ** np.ceil(np.log2(max(1, span / narrowest.min() / MAX_COLUMNS)))
+    return _Grid(low.min(), width, int(span / width) + 1, result.spins)
+
+
+def _bin_sums(records: Records, time_blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    """Counts and sums of MOMENTS as (quantity, sample, pair, time block, temperature, bin), and each bin's mean e."""
+    counts = records["energy_histogram"].swapaxes(2, 3).astype(np.float64)
+    pooled = counts.sum(axis=2, keepdims=True)
+    means = [np.nan_to_num(quotient(records[f"reweight_{name}"][:, :, None], pooled)) for name in MOMENTS]
+    if time_blocks == 1:
+        return np.stack([pooled, *(pooled * mean for mean in means)]), means[0]
+    # Only the counts are kept by time. A time bin's own average tells how far it lay from the sums' mean.
+    sums = [counts, counts * means[0]]
+    for name, mean in zip(MOMENTS[1:], means[1:], strict=True):
+        expected = quotient((counts * mean).sum(axis=4), counts.sum(axis=4))
+        offset = np.nan_to_num(pair_means(records[name]).swapaxes(2, 3) - expected)
+        sums.append(counts * (mean + offset[..., None]))
+    starts = split(int(counts.any(axis=(0, 1, 3, 4)).sum()), time_blocks)
+    blocks = np.add.reduceat(np.stack(sums), starts, axis=3)
+    return blocks, np.broadcast_to(means[0], blocks.shape[1:])
+
+
+def _averages(sums: np.ndarray, result: SizeResults, temperatures: np.ndarray) -> np.ndarray:
+    """AVERAGES as (system, quantity, temperature), from gathered sums. A rate is a derivative with respect to β."""
+    sums = sums[..., sums[:, 0].any(axis=(0, 1))]
+    batch = max(1, BATCH_NUMBERS // (len(temperatures) * sums.shape[3]))
+    if len(sums) > batch:
+        return np.concatenate(
+            [_averages(sums[i : i + batch], result, temperatures) for i in range(0, len(sums), batch)]
+        )
+    pooled = sums.sum(axis=2)
+    e, abs_m, m2, m4 = np.nan_to_num(quotient(pooled[:, 1:], pooled[:, :1])).swapaxes(0, 1)
+    log_density = log_density_of_states(e * result.spins, sums[:, 0], result.temperatures)
+    weights = canonical_weights(e * result.spins, log_density, temperatures)
+    products = np.stack([e, abs_m, m2, m4, e * e, e * abs_m, e * m2], axis=2)
+    e, abs_m, m2, m4, e2, e_abs_m, e_m2 = np.moveaxis(weights @ products, 2, 0)
+    rates = result.spins * (e * abs_m - e_abs_m), result.spins * (e * m2 - e_m2)
+    return np.stack([abs_m, m2, m4, m2 - abs_m**2, e2 - e**2, *rates], axis=1)
+
+
+class _Reader:
+    """Yields gathered sums, and notes how much of the energy's variance the width of the bins hides."""
+
+    def __init__(self, result: SizeResults) -> None:
+        self._result = result
+        self._grid = _grid(result)
+        self._variances = np.zeros((2, len(result.temperatures)))  # true, and as the bins show it
+
+    def read(self, time_blocks: int = 1, parts: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each sample, or with `parts` for that many groups of pairs and time blocks."""
+        seen = 0
+        for samples, records in self._result.chunks(_RECORDS):
+            sums, energies = _bin_sums(records, time_blocks)
+            self._note_variances(records, sums, energies)
+            cells = int(np.prod(sums.shape[1:4]))
+            owners = (seen + np.arange(cells)) % parts if parts else np.arange(cells) * len(samples) // cells
+            seen += cells
+            shape = cells, *sums.shape[4:]
+            yield samples, self._grid.gather(sums.reshape(-1, *shape), energies.reshape(shape), owners)
+
+    def _note_variances(self, records: Records, sums: np.ndarray, energies: np.ndarray) -> None:
+        counts = sums[0].sum(axis=(2, 4))
+        squared_mean = (sums[1].sum(axis=(2, 4)) / counts) ** 2
+        weights = records["measurements"][:, :, None]
+        true = np.nansum(pair_means(records["energy2"]) * weights, axis=3) / weights.sum(axis=3)
+        shown = (sums[1] * energies).sum(axis=(2, 4)) / counts
+        self._variances += (np.stack([true, shown]) - squared_mean).sum(axis=(1, 2))
+
+    def stretch(self, temperatures: np.ndarray) -> np.ndarray:
+        """The factor by which binning shrinks any covariance with the energy, inverted."""
+        factor = np.nan_to_num(quotient(self._variances[0], self._variances[1]), nan=1).clip(1, 2)
+        return np.interp(temperatures, self._result.temperatures, factor)
+
+
+def _sample_by_sample(result: SizeResults, reader: _Reader, temperatures: np.ndarray) -> Resamples:
+    """Each sample has a density of states of its own."""
+    averager = result.averager()
+    for samples, sums in reader.read():
+        averages = _averages(sums, result, temperatures)
+        values = {name: averages[:, i, None, :, None] for i, name in enumerate(AVERAGES)}
+        averager.add(samples, Series(values, np.ones((len(samples), 1, 1))))
+    return averager.finish()
+
+
+def _pooled(result: SizeResults, reader: _Reader, temperatures: np.ndarray) -> Resamples | None:
+    """All runs share one density of states, which is solved again without each part of the data."""
+    pairs = result.samples * ((result.config.runs + 1) // 2)
+    time_blocks = 1
+    if pairs < ENOUGH_UNITS and result.plan.histogram_time_bins > 1:
+        direct_parts = len(result.formulas["energy"].resamples.terms[0].scales)
+        time_blocks = min(max(direct_parts // (result.samples * result.config.runs), 2), MAX_PARTS // pairs)
+    parts = None
+    for _, sums in reader.read(time_blocks, MAX_PARTS):
+        parts = np.zeros((MAX_PARTS, *sums.shape[1:])) if parts is None else parts
+        parts[: len(sums)] += sums
+    assert parts is not None
+    parts = parts[parts[:, 0].any(axis=(1, 2))]
+    if len(parts) < 2:
+        return None
+    total = parts.sum(axis=0, keepdims=True)
+    averages = _averages(np.concatenate([total, total - parts]), result, temperatures)
+    rest = 1 - parts[:, 0].sum(axis=(1, 2)) / total[:, 0].sum()
+    jackknife = Jackknife(averages[1:] - averages[0], np.sqrt(rest), len(parts) - 1)
+    return Resamples(AVERAGES, averages[0], [jackknife.widened()])
+
+
+def reweight(result: SizeResults) -> Reweighted | None:
+    """Observables on a finer ladder, with d ln<|m|>/dβ and d ln<m²>/dβ. None if the run cannot give their errors."""
+    ladder, spins = result.temperatures, result.spins
+    if not result.plan.reweighting or (result.plan.noise == "shared" and result.samples > 1):
+        return None
+    steps = np.arange((len(ladder) - 1) * SUBDIVISIONS + 1) / SUBDIVISIONS
+    temperatures = np.interp(steps, np.arange(len(ladder)), ladder)
+    reader = _Reader(result)
+    method = _sample_by_sample if result.disordered and result.samples > 1 else _pooled
+    resamples = method(result, reader, temperatures)
+    if resamples is None:
+        return None
+    stretch = reader.stretch(temperatures)
+
+    def specific_heat(x: Means) -> np.ndarray:
+        return stretch * spins * x["energy_variance"] / temperatures**2
+
+    formulas = {
+        "abs_m": lambda x: x["abs_m"],
+        "m2": lambda x: x["m2"],
+        "binder_m": lambda x: binder(x["m2"], x["m4"]),
+        "susceptibility": lambda x: spins * x["abs_m_variance"] / temperatures,
+        "specific_heat": specific_heat,
+        "dlog_abs_m": lambda x: stretch * quotient(x["abs_m_rate"], x["abs_m"]),
+        "dlog_m2": lambda x: stretch * quotient(x["m2_rate"], x["m2"]),
+    }
+    return Reweighted(temperatures, {name: Observable(formula, resamples) for name, formula in formulas.items()})

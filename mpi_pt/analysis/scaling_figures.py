@@ -1,0 +1,128 @@
+"""Figures of finite-size scaling. Each function returns a matplotlib figure."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mpi_pt.analysis.collapse import WINDOW, scaling_variable
+from mpi_pt.analysis.curves import summarize
+from mpi_pt.analysis.scaling import Scaling
+from mpi_pt.analysis.scaling_output import TRANSITIONS
+from mpi_pt.analysis.style import LABELS, Plot, band, legend, look, panels
+from mpi_pt.analysis.tables import with_error
+
+
+def crossings(scaling: Scaling) -> Plot:
+    """The dimensionless ratios near the transition. The grey band is Tc, extrapolated to infinite size."""
+    figure, axes = panels(len(scaling.ratios), scaling.results)
+    tc, tc_error = map(float, scaling.tc)
+    low, high = -np.inf, np.inf
+    if scaling.inverse_nu.mean > 0:
+        reach = WINDOW * tc * scaling.sizes[0] ** -float(scaling.inverse_nu.mean)
+        low, high = tc - reach, tc + reach
+    for panel, name in zip(axes, scaling.ratios, strict=True):
+        for i, (result, curve) in enumerate(zip(scaling.results, scaling.curves[name], strict=True)):
+            style = look(i, len(scaling.sizes))
+            grid = np.linspace(max(low, curve.low), min(high, curve.high), 200)
+            panel.plot(grid, curve.on(grid)[0], **look(i, len(scaling.sizes), marker=""))
+            shown = (low <= result.temperatures) & (result.temperatures <= high)
+            mean, error = result.observables[name]
+            panel.errorbar(
+                result.temperatures[shown], mean[shown], error[shown], linestyle="", label=result.label, **style
+            )
+        if scaling.resolved:
+            panel.axvspan(tc - tc_error, tc + tc_error, facecolor="0.85", edgecolor="0.7", linewidth=0.5, zorder=0)
+        panel.set_title(
+            f"$T_c$ = {with_error(*scaling.tc)}" if scaling.resolved else "no crossing resolved", fontsize=9
+        )
+        panel.set(xlabel="$T$", ylabel=LABELS[name])
+    legend(axes[0])
+    return figure
+
+
+def drift(scaling: Scaling) -> Plot:
+    """Crossings of pairs of sizes against their expected distance from Tc, which is in units of their amplitude."""
+    figure, (panel,) = panels(1, scaling.results)
+    omega, inverse_nu = scaling.omega[0], float(scaling.inverse_nu.mean)
+    for i, name in enumerate(scaling.ratios):
+        found = [each for each in scaling.crossings if each.observable == name]
+        if found:
+            small, large = np.array([each.sizes for each in found], dtype=float).T
+            distances = (small**-omega - large**-omega) / (large**inverse_nu - small**inverse_nu)
+            temperatures = summarize(np.array([each.temperature for each in found]).T)
+            panel.errorbar(distances, *temperatures, linestyle="", label=LABELS[name], **look(i, 3))
+    panel.errorbar(0, *scaling.tc, color="firebrick", marker="*", label=f"$T_c$ = {with_error(*scaling.tc)}")
+    panel.set(xlabel=r"$(L_1^{-\omega} - L_2^{-\omega}) / (L_2^{1/\nu} - L_1^{1/\nu})$", ylabel="crossing temperature")
+    panel.locator_params(axis="x", nbins=4)
+    legend(panel)
+    return figure
+
+
+def collapse(scaling: Scaling) -> Plot:
+    """Data collapse of each ratio, with the Tc and ν of its own fit, which has no correction to scaling."""
+    fits = {fit.observable: fit for fit in reversed(scaling.collapses)}
+    figure, axes = panels(len(fits), scaling.results)
+    for panel, fit in zip(axes, reversed(fits.values()), strict=True):
+        for i, result in enumerate(scaling.results):
+            x = scaling_variable(result.temperatures, result.size, fit.tc[0], 1 / fit.nu[0])
+            shown = np.abs(x) <= 2 * WINDOW
+            points = (values[shown] for values in (x, *result.observables[fit.observable]))
+            panel.errorbar(*points, linestyle="", label=result.label, **look(i, len(scaling.sizes)))
+        tc, nu = (with_error(*summarize(values)) for values in (fit.tc, fit.nu))
+        panel.set_title(rf"$T_c$ = {tc}, $\nu$ = {nu}, $L \geq {fit.smallest}$", fontsize=9)
+        panel.set(xlabel=r"$(T / T_c - 1)\,L^{1/\nu}$", ylabel=LABELS[fit.observable])
+    legend(axes[0])
+    return figure
+
+
+def peaks(scaling: Scaling) -> Plot:
+    """The susceptibility and logarithmic derivatives, reweighted between the temperatures, with their peaks."""
+    figure, axes = panels(len(scaling.peaks), scaling.results, columns=3)
+    for panel, (name, found) in zip(axes, scaling.peaks.items(), strict=True):
+        for i, (result, curve) in enumerate(zip(scaling.results, scaling.curves[name], strict=True)):
+            style = look(i, len(scaling.sizes))
+            grid = np.linspace(curve.low, curve.high, 300)
+            band(panel, grid, *summarize(curve.on(grid)), label=result.label, **style)
+            if curve.size in found:
+                panel.plot(*(replicas[0] for replicas in found[curve.size]), **style)
+        panel.set(xlabel="$T$", ylabel=LABELS[name])
+    legend(axes[0])
+    return figure
+
+
+def effective_exponents(scaling: Scaling) -> Plot:
+    """Exponents between neighbouring sizes, and their limit from a line in 1/L."""
+    exponents = list(dict.fromkeys(found.exponent for found in scaling.effective_exponents))
+    figure, axes = panels(len(exponents), scaling.results, columns=3)
+    for panel, exponent in zip(axes, exponents, strict=True):
+        for i, found in enumerate(each for each in scaling.effective_exponents if each.exponent == exponent):
+            x = [(1 / small - 1 / large) / np.log(large / small) for small, large in found.local]
+            values, label = list(found.local.values()), LABELS[found.observable]
+            if found.limit:
+                x, values = [*x, 0], [*values, found.limit.value]
+                label += f": {with_error(*summarize(found.limit.value))}"
+            panel.errorbar(x, *summarize(np.array(values).T), linestyle="", label=label, **look(i, 3))
+        panel.set(xlabel="$1/L$", ylabel=f"effective {exponent}")
+        legend(panel)
+    return figure
+
+
+def phase_diagram(scalings: Sequence[Scaling]) -> Plot:
+    """Tc against the share p of antiferromagnetic bonds, in the directions that have any."""
+    figure, (panel,) = panels(1, [result for scaling in scalings for result in scaling.results])
+    lines: dict[tuple[str, str], list[tuple[float, ...]]] = {}
+    for scaling in (each for each in scalings if each.resolved):
+        model, p = scaling.model, max(scaling.model.p_by_direction)
+        axes = "".join(axis for axis, own in zip(model.directions, model.p_by_direction, strict=True) if own == p)
+        family = f"{model.lattice}, $p$" if len(axes) == len(model.directions) else f"{model.lattice}, $p_{{{axes}}}$"
+        lines.setdefault((family, scaling.order), []).append((p, *map(float, scaling.tc)))
+    families = list(dict.fromkeys(family for family, _ in lines))
+    for (family, order), points in lines.items():
+        style = look(families.index(family), len(families) + 1, markersize=4)
+        if order == "q":
+            style.update(markerfacecolor="white", linestyle="--")
+        panel.errorbar(*np.transpose(points), label=f"{family}: {TRANSITIONS[order]}", **style)
+    panel.set(xlabel="$p$", ylabel="$T_c$")
+    panel.set_ylim(bottom=0)
+    legend(panel)
+    return figure

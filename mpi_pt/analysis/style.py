@@ -1,0 +1,74 @@
+"""What all figures have in common. They need no display and leave matplotlib's settings alone."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mpi_pt.analysis.results import SizeResults, verdict_line
+
+PANEL = (3.4, 2.7)  # inches: one column of a journal
+MARKERS = "osD^v<>pP*Xh"
+
+LABELS = {
+    "energy": "$e$",
+    "specific_heat": "$C$",
+    "abs_m": r"$[\langle |m| \rangle]$",
+    "m2": r"$[\langle m^2 \rangle]$",
+    "m4": r"$[\langle m^4 \rangle]$",
+    "susceptibility": r"$\chi$",
+    "binder_m": "$U_m$",
+    "xi_over_l_m": r"$\xi_m / L$",
+    "q2": r"$[\langle q^2 \rangle]$",
+    "q4": r"$[\langle q^4 \rangle]$",
+    "link_overlap": "$q_l$",
+    "chi_sg": r"$\chi_\mathrm{SG}$",
+    "binder_q": "$U_q$",
+    "xi_over_l_q": r"$\xi_q / L$",
+    "dlog_abs_m": r"$\partial_\beta \ln [\langle |m| \rangle]$",
+    "dlog_m2": r"$\partial_\beta \ln [\langle m^2 \rangle]$",
+}
+
+
+class Plot(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=120)
+        return image.getvalue()
+
+
+def panels(count: int, results: Sequence[SizeResults], columns: int = 2) -> tuple[Plot, list[Axes]]:
+    """A grid of panels, headed by the verdict on the results that it will show."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Plot(figsize=(PANEL[0] * columns, PANEL[1] * rows + 0.2), layout="constrained")
+    color = "0.45" if all(result.equilibrated for result in results) else "firebrick"
+    figure.suptitle(verdict_line(results), x=0.99, ha="right", fontsize=8, color=color, wrap=True)
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for panel in axes:
+        panel.tick_params(which="both", direction="in", top=True, right=True, labelsize=9)
+    return figure, axes
+
+
+def look(index: int, count: int, **changes: Any) -> dict[str, Any]:
+    """The colour and marker of one of several series, which stay apart in greyscale."""
+    color = colormaps["viridis"](0.85 * index / max(count - 1, 1))
+    return {"color": color, "marker": MARKERS[index % len(MARKERS)], "markersize": 3, "linewidth": 0.9} | changes
+
+
+def legend(panel: Axes) -> None:
+    entries = len(panel.get_legend_handles_labels()[1])
+    if entries:
+        panel.legend(fontsize=8, frameon=False, ncols=1 + (entries > 5), columnspacing=0.8, handletextpad=0.4)
+
+
+def band(panel: Axes, x: np.ndarray, mean: np.ndarray, error: np.ndarray, **line: Any) -> None:
+    line["marker"] = ""
+    (drawn,) = panel.plot(x, mean, **line)
+    panel.fill_between(x, mean - error, mean + error, color=drawn.get_color(), alpha=0.25, linewidth=0)
