@@ -1,1 +1,39 @@
 """Parallel tempering for Ising models and spin glasses."""
+
+from importlib import import_module
+from typing import Any
+
+from mpi_pt.errors import InputError, Stopped, StorageError
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that reading results needs neither MPI nor the compiler.
+_PUBLIC = {
+    "run": "studies.sampling",
+    "check": "studies.checking",
+    "status": "storage.status",
+    "load": "analysis.results",
+    "Results": "analysis.results",
+    "fss": "analysis.scaling",
+    "phase_diagram": "analysis.scaling",
+    "report": "analysis.report",
+    "load_config": "config.load",
+    "read_instance": "models.instance",
+    "write_instance": "models.instance",
+    "enumerate_model": "models.enumeration",
+    "ferromagnet_energy": "models.ferromagnet",
+    "ferromagnet_specific_heat": "models.ferromagnet",
+    "ferromagnet_energy_distribution": "models.ferromagnet",
+    "ferromagnet_density_of_states": "models.ferromagnet",
+}
+__all__ = ["InputError", "Stopped", "StorageError", *_PUBLIC]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'mpi_pt' has no attribute '{name}'")
+    return getattr(import_module(f"mpi_pt.{_PUBLIC[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -10,7 +10,7 @@ import numpy as np
 from mpi_pt.config.schema import Config
 from mpi_pt.storage.folder import Folder
 from mpi_pt.storage.plan import BatchId, Plan
-from mpi_pt.storage.records import RECORDS, WARMUP_BINS
+from mpi_pt.storage.records import RECORDS, WARMUP_BINS, turned_into_means
 from mpi_pt.storage.sealed import Array
 from mpi_pt.storage.segments import Entry
 
@@ -92,13 +92,7 @@ class Blocks:
             tiles = stack.reshape(len(blocks), len(entries) // len(blocks), *stack.shape[1:]).swapaxes(1, 2)
             joined = tiles.reshape(len(blocks) * tiles.shape[1], tiles.shape[2] * tiles.shape[3], *tiles.shape[4:])
             records[name] = np.ascontiguousarray(joined[:samples, : self.arrays[name].shape[1]])
-        for name in names:
-            if divisor := RECORDS[name].divisor:
-                counts = records[divisor]
-                if RECORDS[name].dimensions[1] == "run":
-                    counts = counts[:, np.arange(self._config.runs) // 2]
-                records[name] /= np.where(counts > 0, counts, np.nan)[:, :, None, :]
-        return {name: records[name] for name in names}
+        return turned_into_means(records, names)
 
     def _stack(self, entries: list[Entry], names: set[str]) -> dict[str, np.ndarray]:
         places = defaultdict(list)

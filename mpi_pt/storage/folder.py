@@ -25,6 +25,7 @@ class Folder:
         self.manifest_path = self.path / "run.json"
         self.results_path = self.path / "results.h5"
         self.segments_path = self.path / "segments"
+        self.pilots_path = self.path / "pilots"
         self.jobs = Jobs(self.path)
         self._segments: dict[str, Segment] = {}  # immutable, so each header is read once
         self._latest: dict[BatchId, Entry] = {}  # as far as this process has seen

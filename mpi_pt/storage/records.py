@@ -1,5 +1,6 @@
 """What a run records about each sample, and the snapshot of a batch that carries it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -99,6 +100,17 @@ RECORDS: dict[str, Record] = {
         move_spins="spins in the proposed clusters, or BKL flips",
     ),
 }
+
+
+def turned_into_means(records: dict[str, np.ndarray], names: Collection[str]) -> dict[str, np.ndarray]:
+    """The named records as results hold them. Sums are divided in place."""
+    for name in names:
+        if divisor := RECORDS[name].divisor:
+            counts = records[divisor]
+            if RECORDS[name].dimensions[1] == "run":
+                counts = counts[:, np.arange(records[name].shape[1]) // 2]
+            records[name] /= np.where(counts > 0, counts, np.nan)[:, :, None, :]
+    return {name: records[name] for name in names}
 
 
 @dataclass

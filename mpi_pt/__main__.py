@@ -1,0 +1,5 @@
+import sys
+
+from mpi_pt.cli.main import main
+
+sys.exit(main())

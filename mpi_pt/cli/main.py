@@ -1,0 +1,58 @@
+"""Finds the command, runs it, and turns failures into a message and an exit status."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mpi_pt import __version__
+from mpi_pt.errors import InputError, Stopped, StorageError
+
+COMMANDS = {
+    "check": "validate a config; print the plan, memory, disk and estimated time",
+    "run": "simulate, or carry on with a stopped run",
+    "status": "show the progress of a live or stopped run",
+    "analyze": "print disorder averages with errors",
+    "fss": "find crossings, the collapse, Tc and exponents",
+    "report": "draw figures and one self-contained HTML page",
+}
+_STATUSES = {InputError: 2, Stopped: 75, StorageError: 1}
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
+
+
+def is_first_rank() -> bool:
+    """Who speaks for the job. Commands that only read results do not start MPI, so they go by the launcher."""
+    if mpi := sys.modules.get("mpi4py.MPI"):
+        return bool(mpi.COMM_WORLD.rank == 0)
+    return next((os.environ[name] for name in _RANK_VARIABLES if name in os.environ), "0") == "0"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    # Each rank is one core. Threads of a maths library would only fight with the other ranks.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    parser = argparse.ArgumentParser("mpi-pt", description="Parallel tempering for Ising models and spin glasses.")
+    parser.add_argument("--version", action="version", version=f"mpi-pt {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if arguments[:1] == [name]:  # the others' imports would slow the start
+            module = import_module(f"mpi_pt.cli.{name.replace('-', '_')}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print one JSON document on standard output")
+            command.set_defaults(execute=module.execute)
+    args = parser.parse_args(arguments)
+    try:
+        args.execute(args)
+    except (InputError, Stopped, StorageError) as error:
+        if is_first_rank():
+            print(f"mpi-pt: {error}", file=sys.stderr)
+        return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

@@ -1,0 +1,39 @@
+"""Show how far a live or stopped run has come, shard by shard, without disturbing it."""
+
+import argparse
+from datetime import timedelta
+
+from mpi_pt.analysis.tables import Table
+from mpi_pt.cli.output import print_json, show
+from mpi_pt.storage.status import status
+
+_GAPS_SHOWN = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", metavar="DIR", help="the output folder of a run")
+
+
+def _gaps(ranges: list[tuple[int, int]]) -> str:
+    shown = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in ranges[:_GAPS_SHOWN])
+    return shown + ", ..." * (len(ranges) > _GAPS_SHOWN)
+
+
+def execute(args: argparse.Namespace) -> None:
+    found = status(args.directory)
+    if args.json:
+        print_json(found.to_dict())
+        return
+    shards = [
+        (
+            f"{shard.index}/{shard.count}",
+            shard.state,
+            f"{shard.fraction:.0%}",
+            "" if shard.seconds_left is None else str(timedelta(seconds=round(shard.seconds_left))),
+        )
+        for shard in found.shards
+    ]
+    show(Table("Shards", ("shard", "state", "done", "time left"), shards))
+    sizes = [(str(size.size), f"{size.finished} of {size.samples}", _gaps(size.missing)) for size in found.sizes]
+    note = "complete" if found.collected else "finished; run once more to write results.h5" if found.complete else ""
+    show(Table("Samples", ("size", "finished", "missing"), sizes, [note] if note else []))

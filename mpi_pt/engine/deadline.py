@@ -1,0 +1,38 @@
+"""Decides when a job must stop: before its wall time ends, or once a signal has arrived."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+_MARGIN_SHARE, _LONGEST_MARGIN = 0.1, 120.0  # left for start-up and the last checkpoint
+
+
+class Deadline:
+    def __init__(self, walltime: float = math.inf) -> None:
+        self._end = time.monotonic() + walltime - min(_MARGIN_SHARE * walltime, _LONGEST_MARGIN)
+        self._signal: str | None = None
+
+    @property
+    def reason(self) -> str | None:
+        """Why to stop, or None."""
+        return self._signal or ("the wall time" if time.monotonic() >= self._end else None)
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """Handlers only set a flag, so that work stops between steps."""
+
+        def note(number: int, _: FrameType | None) -> None:
+            self._signal = signal.Signals(number).name
+
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        previous = {number: signal.signal(number, note) for number in _SIGNALS if in_main_thread}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)

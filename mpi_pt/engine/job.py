@@ -1,0 +1,161 @@
+"""A job works through batches in short slices, saving as it goes, until they are done or it must stop."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from mpi_pt.config.shards import Shard
+from mpi_pt.engine.deadline import Deadline
+from mpi_pt.engine.progress import Report, progress
+from mpi_pt.engine.schedule import Task, assign
+from mpi_pt.engine.team import Team
+from mpi_pt.engine.world import World
+from mpi_pt.errors import Stopped
+from mpi_pt.storage.folder import Folder
+from mpi_pt.storage.plan import BatchId
+from mpi_pt.storage.records import Snapshot
+from mpi_pt.storage.segments import Entry
+
+CHECKPOINT_SECONDS = 900.0
+_SLICE_SECONDS = 0.1  # between looks at the clock and the signals
+_SEGMENT_SECONDS, _SEGMENT_BYTES = 30.0, 64 << 20  # finished batches wait for no more than either
+_REPORT_SECONDS = 2.0
+
+
+class Resumable(Protocol):
+    """A batch in progress. All methods are collective over its team."""
+
+    @property
+    def steps_left(self) -> int:
+        """As now expected; 0 when it is finished."""
+
+    def advance(self, steps: int) -> int: ...
+
+    def snapshot(self) -> Snapshot | None: ...
+
+    def restore(self, snapshot: Snapshot) -> None: ...
+
+
+@dataclass
+class Job:
+    world: World
+    shard: Shard = field(default_factory=lambda: Shard(0, 1))
+    ranks_per_ladder: int | None = None
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+    deadline: Deadline = field(default_factory=Deadline)
+    folder: Folder | None = None  # the output, where progress is reported and pilots keep checkpoints
+    quiet: bool = False
+
+    def say(self, text: str) -> None:
+        if self.world.leads and not self.quiet:
+            print(text, file=sys.stderr, flush=True)
+
+    def check_deadline(self) -> None:
+        """Collective over the world: for pilots that are short enough to start again."""
+        self._stop_if(self.deadline.reason)
+
+    def work(
+        self,
+        title: str,
+        tasks: Sequence[Task],
+        start: Callable[[BatchId, Team], Resumable],
+        folder: Folder,
+        index: dict[BatchId, Entry],
+    ) -> None:
+        """Collective. Leave each task's last snapshot in the folder, carrying on from those in its index."""
+        assigned = assign(tasks, self.world.size, self.ranks_per_ladder)
+        own = [(task, ranks) for task, ranks in assigned if self.world.rank in ranks]
+        costs = [task.steps * task.workload.seconds(len(ranks)) for task, ranks in own]
+        shown = self.world.leads and not self.quiet
+        reason = None
+        with progress(title) if shown else nullcontext(None) as report:
+            worker = _Worker(self, folder, index, sum(costs), report)
+            for (task, ranks), cost in zip(own, costs, strict=True):
+                team = self.world.team(ranks)
+                # A team that has met must not wait for a member who has stopped, so all ask before every task.
+                if not (reason := worker.halted(team)):
+                    worker.run(task, cost, team, start(task.batch, team))
+            worker.flush()
+        self._stop_if(reason or worker.stopped_by)
+
+    def _stop_if(self, reason: str | None) -> None:
+        self.world.meet()
+        if reason := next(filter(None, self.world.gather(reason)), None):
+            raise Stopped(f"stopped by {reason}; the work so far is saved, and repeating the command carries on")
+
+
+class _Worker:
+    """One rank's pass through its tasks."""
+
+    def __init__(
+        self, job: Job, folder: Folder, index: dict[BatchId, Entry], cost: float, report: Report | None
+    ) -> None:
+        self._job, self._folder, self._index, self._report = job, folder, dict(index), report
+        self._finished: list[Snapshot] = []
+        self._began = self._flushed = self._reported = time.monotonic()
+        self._cost, self._cost_done = cost, 0.0
+        self._has_worked = False  # even a job with no time at all gets somewhere
+        self.stopped_by: str | None = None
+
+    def halted(self, team: Team) -> str | None:
+        own = self.stopped_by or (self._job.deadline.reason if self._has_worked else None)
+        self.stopped_by = next(filter(None, team.gather(own)), None)
+        return self.stopped_by
+
+    def run(self, task: Task, cost: float, team: Team, batch: Resumable) -> None:
+        if entry := self._index.get(task.batch):
+            batch.restore(team.leaders(self._folder.read(entry) if team.leads else None))  # type: ignore[arg-type]
+        steps = max(1, int(_SLICE_SECONDS / 10 / task.workload.seconds(team.size)))
+        saved, steps_made, cost_before = time.monotonic(), 0, self._cost_done
+        while batch.steps_left:
+            began = time.monotonic()
+            made = batch.advance(steps)
+            now, steps_made, self._has_worked = time.monotonic(), steps_made + made, True
+            self._cost_done = cost_before + cost * steps_made / (steps_made + batch.steps_left)
+            self._tell(now)
+            if not batch.steps_left:
+                break
+            paced = max(1, min(int(made * _SLICE_SECONDS / max(now - began, 1e-6)), 16 * steps))
+            steps, due = team.leaders((paced if made == steps else steps, now - saved >= self._job.checkpoint_seconds))
+            if self.halted(team) or due:
+                if snapshot := batch.snapshot():
+                    self.flush()
+                    self._write([snapshot])
+                if self.stopped_by:
+                    return
+                saved = time.monotonic()
+            self._flush_if_due()
+        if snapshot := batch.snapshot():
+            self._finished.append(snapshot)
+        self._flush_if_due()
+
+    def flush(self) -> None:
+        if self._finished:
+            self._write(self._finished)
+        self._finished, self._flushed = [], time.monotonic()
+
+    def _flush_if_due(self) -> None:
+        if self._finished:
+            last = self._finished[-1]
+            size = len(self._finished) * sum(array.nbytes for array in (*last.records.values(), *last.state.values()))
+            waited = time.monotonic() - self._flushed
+            if size >= _SEGMENT_BYTES or waited >= min(_SEGMENT_SECONDS, self._job.checkpoint_seconds):
+                self.flush()
+
+    def _write(self, snapshots: list[Snapshot]) -> None:
+        for entry in self._folder.write(snapshots, self._job.shard):
+            if previous := self._index.get(entry.batch):
+                self._folder.discard(previous)
+            self._index[entry.batch] = entry
+
+    def _tell(self, now: float) -> None:
+        done = self._cost_done / self._cost if self._cost else 0.0
+        left = (now - self._began) * (1 - done) / done if done > 0 else None
+        if self._report:
+            self._report(done, left)
+        if self._job.world.leads and self._folder is self._job.folder and now - self._reported >= _REPORT_SECONDS:
+            self._folder.report_progress(self._job.shard, done, left)
+            self._reported = now

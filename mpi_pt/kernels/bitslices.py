@@ -1,0 +1,148 @@
+"""Arithmetic on 512 small integers at once, each held across several vectors of bits, lowest plane first."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.vector import WORDS, Vec, convert, instruction, load, mask_of, registers, splat, store, where
+
+WORD_BITS = 64
+COUNTER_PLANES = 32  # a counter is a uint64 array of (COUNTER_PLANES, WORDS)
+_RUNNING_PLANES = 8
+_RUNNING_LIMIT = 128  # inputs that the running planes take between flushes
+
+
+def _three_way(context: Any, builder: Any, table: int, operands: tuple[Any, ...], portable: Any) -> Any:
+    """One AVX-512 instruction computes any function of three bits, but LLVM seldom finds it unaided."""
+    if "+avx512f" not in context.codegen().magic_tuple()[2]:
+        return portable(*operands)
+    kind = ir.FunctionType(operands[0].type, [operands[0].type] * 3 + [ir.IntType(32)])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.pternlog.q.512")
+    return builder.call(function, [*operands, ir.IntType(32)(table)])
+
+
+def _emit_full_add(context: Any, b: Any, *bits: Any) -> tuple[Any, Any]:
+    low = _three_way(context, b, 0x96, bits, lambda x, y, z: b.xor(b.xor(x, y), z))
+    return low, _three_way(context, b, 0xE8, bits, lambda x, y, z: b.or_(b.and_(x, y), b.and_(z, b.xor(x, y))))
+
+
+@instruction
+def full_add(x: Any, y: Any, z: Any) -> Any:
+    """The low and the high bit of x + y + z."""
+    kind = types.UniTuple(x, 2)
+    return kind, lambda context, builder, *bits: context.make_tuple(
+        builder, kind, _emit_full_add(context, builder, *bits)
+    )
+
+
+@instruction
+def choose(mask: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` where a bit of `mask` is set, else `other`."""
+    return mask, lambda context, b, *bits: _three_way(
+        context, b, 0xCA, bits, lambda m, x, y: b.xor(y, b.and_(m, b.xor(x, y)))
+    )
+
+
+@instruction
+def count_set(bits: Any, count: Any) -> Any:
+    """The four planes of the sum of the first `count` (at most 15) vectors in registers."""
+    kind = types.UniTuple(bits.dtype, 4)
+
+    def emit(context: Any, builder: Any, pointer: Any, _: Any) -> Any:
+        column = [builder.load(cgutils.gep(builder, pointer, k)) for k in range(count.literal_value)]
+        planes = []
+        for _ in range(len(kind)):
+            carries = []
+            while len(column) > 1:
+                if len(column) == 2:
+                    low, high = builder.xor(*column), builder.and_(*column)
+                else:
+                    low, high = _emit_full_add(context, builder, *column[:3])
+                column = [*column[3:], low]
+                carries.append(high)
+            planes.append(column[0] if column else ir.Constant(context.get_value_type(bits.dtype), None))
+            column = carries
+        return context.make_tuple(builder, kind, planes)
+
+    return kind, emit
+
+
+@kernel
+def no_bits() -> Vec:
+    return splat(np.uint64(0), WORDS)
+
+
+@kernel
+def planes_for(largest: int) -> int:
+    planes = 1
+    while largest >> planes:
+        planes += 1
+    return planes
+
+
+@kernel
+def clear_counter(counter: np.ndarray, planes: int) -> None:
+    for plane in range(planes):
+        store(counter, plane * WORDS, no_bits())
+
+
+@kernel
+def _add_four(running: Any, source: np.ndarray, base: int, offsets: np.ndarray, at: int) -> Vec:
+    """Add four vectors to the two lowest running planes, and return the carry out of them."""
+    carries = registers(no_bits(), 2)
+    for half in range(2):
+        x = load(source, base + offsets[np.uint64(at + 2 * half)], WORDS)
+        y = load(source, base + offsets[np.uint64(at + 2 * half + 1)], WORDS)
+        running[0], carries[half] = full_add(running[0], x, y)
+    running[1], carry = full_add(running[1], carries[0], carries[1])
+    return carry
+
+
+@kernel
+def add_to_counter(
+    counter: np.ndarray, weight: int, planes: int, source: np.ndarray, base: int, offsets: np.ndarray
+) -> None:
+    """Add 2**weight times the bits of each vector at source[base + offset], by carry-save addition."""
+    running = registers(no_bits(), _RUNNING_PLANES)
+    for first in range(0, len(offsets), _RUNNING_LIMIT):
+        last = min(first + _RUNNING_LIMIT, len(offsets))
+        for plane in range(_RUNNING_PLANES):
+            running[plane] = no_bits()
+        at = first
+        while at + 8 <= last:
+            fours = _add_four(running, source, base, offsets, at)
+            more_fours = _add_four(running, source, base, offsets, at + 4)
+            running[2], carry = full_add(running[2], fours, more_fours)
+            for plane in range(3, _RUNNING_PLANES):
+                running[plane], carry = running[plane] ^ carry, running[plane] & carry
+            at += 8
+        for rest in range(at, last):
+            carry = load(source, base + offsets[np.uint64(rest)], WORDS)
+            for plane in range(_RUNNING_PLANES):
+                running[plane], carry = running[plane] ^ carry, running[plane] & carry
+        carry = no_bits()
+        for plane in range(_RUNNING_PLANES):  # planes past the caller's last are written, and never read
+            place = (weight + plane) * WORDS
+            low, carry = full_add(load(counter, place, WORDS), running[plane], carry)
+            store(counter, place, low)
+        for place in range((weight + _RUNNING_PLANES) * WORDS, planes * WORDS, WORDS):
+            old = load(counter, place, WORDS)
+            store(counter, place, old ^ carry)
+            carry &= old
+
+
+@kernel
+def read_counter(counter: np.ndarray, planes: int, word: int) -> Vec:
+    """The 64 counts of one word, as int32 lanes."""
+    counts = splat(np.int32(0), WORD_BITS)
+    for lowest in range(0, planes, 8):
+        byte = splat(np.uint8(0), WORD_BITS)
+        for plane in range(min(lowest + 8, planes) - 1, lowest - 1, -1):
+            byte += byte
+            byte = where(mask_of(counter[np.uint64(plane), np.uint64(word)], WORD_BITS), byte + 1, byte)
+        counts |= convert(byte, np.int32) << lowest
+    return counts

@@ -1,0 +1,1 @@
+"""The vector kernels behind Metropolis and heat bath, one for each spin layout."""

@@ -1,0 +1,116 @@
+"""Energies, magnetisations and overlaps of spins in rows."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.structs import Constant, Hook, Struct, aligned, bind, round_up
+from mpi_pt.kernels.vector import LANES, add_exact_product, convert, load, registers, splat, store, total
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.replicas.ladders import label_of, sample_of, unit_of
+from mpi_pt.replicas.readings import LINK_SUM, OVERLAP_SUM, OVERLAP_WAVE, SPIN_SUM, SPIN_WAVE, waves
+from mpi_pt.replicas.rows import SPAN, Rows, padded_rows
+from mpi_pt.replicas.stencil import Stencil, StencilShape, add_field
+
+
+def _each_term_once(graph: Graph, terms: np.ndarray) -> StencilShape:
+    terms = np.sort(terms, axis=1)
+    return StencilShape(np.arange(0, graph.spins, LANES), terms[:, 0], terms[:, 1:])
+
+
+class _Energies(Struct):
+    rows: Rows
+    bonds: Stencil
+    plaquettes: Stencil
+    fields: np.ndarray
+
+
+@lru_cache(maxsize=1)
+def _energy_geometry(graph: Graph) -> tuple[StencilShape, Stencil, np.ndarray]:
+    couplings = np.full((1, len(graph.plaquettes)), graph.ensemble.template.plaquette_coupling)
+    plaquettes = _each_term_once(graph, graph.plaquettes).filled(couplings, np.float64)
+    return _each_term_once(graph, graph.bonds), plaquettes, np.pad(graph.fields, (0, LANES))
+
+
+def energy_hook(rows: Rows, graph: Graph, couplings: np.ndarray) -> Hook:
+    """Recomputes the own replicas' energies in float64."""
+    bonds, plaquettes, fields = _energy_geometry(graph)
+    return bind(_compute_energies, _Energies(rows, bonds.filled(couplings, np.float64), plaquettes, fields))
+
+
+def _compute_energies(work: _Energies, _: int) -> int:
+    ladders = work.rows.ladders
+    for replica in range(len(ladders.place)):
+        row, sample = work.rows.spins[replica], sample_of(ladders, replica)
+        energy = splat(0.0, LANES)
+        for block in range(len(work.bonds.start) - 1):
+            field = add_field(load(work.fields, block * LANES, LANES), work.bonds, sample, block, row)
+            field = add_field(field, work.plaquettes, 0, block, row)
+            energy = add_exact_product(energy, field, convert(load(row, block * LANES, LANES), np.float64))
+        ladders.energy.flat[ladders.place[replica]] = -total(energy)
+    return 0
+
+
+class _Reader(Struct):
+    rows: Rows
+    readings: np.ndarray
+    weights: np.ndarray  # (block, weight, lane): ones, then the waves of each axis
+    weight_count: Constant
+    links: Stencil
+    overlap: np.ndarray  # a spare row
+
+
+@lru_cache(maxsize=1)
+def _reading_geometry(graph: Graph) -> tuple[np.ndarray, Stencil]:
+    by_site = np.zeros((round_up(graph.spins, LANES), 1 + 2 * graph.ensemble.dimension), np.float32)
+    by_site[: graph.spins, 0] = 1
+    by_site[: graph.spins, 1:] = waves(graph.coordinates, graph.ensemble.size).reshape(graph.spins, -1)
+    weights = aligned((len(by_site) // LANES, by_site.shape[1], LANES), np.float32)
+    weights[:] = by_site.reshape(len(weights), LANES, -1).swapaxes(1, 2)
+    return weights, _each_term_once(graph, graph.links).filled(np.ones((1, len(graph.links))), np.float32)
+
+
+def reading_hook(rows: Rows, graph: Graph, readings: np.ndarray) -> Hook:
+    """Takes the readings of the own replicas. Partners must be in place."""
+    weights, links = _reading_geometry(graph)
+    spare = padded_rows(1, graph.spins)[0]
+    return bind(_read_rows, _Reader(rows, readings, weights, Constant(weights.shape[1]), links, spare))
+
+
+@kernel
+def _sum_and_wave(reader: _Reader, row: np.ndarray) -> tuple[float, float]:
+    sums = registers(splat(np.float32(0), LANES), reader.weight_count)
+    for k in range(reader.weight_count):
+        sums[k] = splat(np.float32(0), LANES)
+    for block in range(len(reader.weights)):
+        spins = convert(load(row, block * LANES, LANES), np.float32)
+        for k in range(reader.weight_count):
+            sums[k] = add_exact_product(sums[k], load(reader.weights, (block, k, 0), LANES), spins)
+    wave = 0.0
+    for k in range(1, reader.weight_count):
+        wave += np.float64(total(sums[k])) ** 2
+    return total(sums[0]), wave
+
+
+@kernel
+def _link_sum(links: Stencil, row: np.ndarray) -> float:
+    sums = zero = splat(np.float32(0), LANES)
+    for block in range(len(links.start) - 1):
+        spins = convert(load(row, block * LANES, LANES), np.float32)
+        sums = add_exact_product(sums, add_field(zero, links, 0, block, row), spins)
+    return total(convert(sums, np.float64))
+
+
+def _read_rows(reader: _Reader, _: int) -> int:
+    rows, ladders, readings, overlap = reader.rows, reader.rows.ladders, reader.readings, reader.overlap
+    for replica in range(len(ladders.place)):
+        row, place = rows.spins[replica], ladders.place[replica]
+        readings[SPIN_SUM].flat[place], readings[SPIN_WAVE].flat[place] = _sum_and_wave(reader, row)
+        if ladders.copies == 2 and replica % 2 == 0:
+            for site in range(0, rows.sites, SPAN):
+                store(overlap, site, load(row, site, SPAN) * load(rows.spins, (rows.partner[replica], site), SPAN))
+            t, unit = label_of(ladders, replica), unit_of(ladders, replica)
+            readings[OVERLAP_SUM, t, unit], readings[OVERLAP_WAVE, t, unit] = _sum_and_wave(reader, overlap)
+            readings[LINK_SUM, t, unit] = _link_sum(reader.links, overlap)
+    return 0

@@ -1,0 +1,55 @@
+"""Local fields for sixteen consecutive sites of a row at once, on any graph.
+
+A piece is one contiguous load of neighbours (three, for a plaquette) and a vector of weights, which is zero in the
+lanes that have no such term. A lattice needs about one piece per direction; a random graph, one per bond.
+"""
+
+import numpy as np
+
+from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.structs import Constant, Struct, aligned
+from mpi_pt.kernels.vector import LANES, Vec, add_exact_product, convert, load
+
+
+class Stencil(Struct):
+    start: np.ndarray  # (block + 1,) the pieces of each block of sites
+    sources: np.ndarray  # (piece, factor) the site that lane 0 reads
+    weights: np.ndarray  # (sample, piece, lane)
+    factors: Constant
+
+
+class StencilShape:
+    """Where each term goes. It depends on the geometry alone, so batches share it."""
+
+    def __init__(self, block_first: np.ndarray, sites: np.ndarray, others: np.ndarray) -> None:
+        block = np.searchsorted(block_first, sites, side="right") - 1
+        lane = sites - block_first[block]
+        keys = np.column_stack([block, others - lane[:, None]])
+        order = np.lexsort(keys.T[::-1])
+        keys = keys[order]
+        is_new = np.ones(len(keys), bool)
+        is_new[1:] = (keys[1:] != keys[:-1]).any(axis=1)
+        self.cell = np.empty(len(keys), np.int64)
+        self.cell[order] = (np.cumsum(is_new) - 1) * LANES + lane[order]
+        self.start = np.searchsorted(keys[is_new, 0], np.arange(len(block_first) + 1)).astype(np.uint32)
+        self.sources = np.ascontiguousarray(keys[is_new, 1:], np.int32)
+
+    def filled(self, values: np.ndarray, dtype: type) -> Stencil:
+        """With the weights (sample, term). Terms that repeat add up."""
+        weights = aligned((len(values), len(self.sources), LANES), dtype)
+        for sample, terms in zip(weights, values, strict=True):
+            sample.reshape(-1)[:] = np.bincount(self.cell, terms, sample.size)
+        return Stencil(self.start, self.sources, weights, Constant(self.sources.shape[1] if len(self.cell) else 0))
+
+
+@kernel
+def add_field(field: Vec, stencil: Stencil, sample: int, block: int, row: np.ndarray) -> Vec:
+    if stencil.factors == 0:
+        return field
+    for piece in range(stencil.start[np.uint64(block)], stencil.start[np.uint64(block + 1)]):
+        spins = load(row, stencil.sources[piece, 0], LANES)
+        for factor in range(1, stencil.factors):
+            spins *= load(row, stencil.sources[piece, factor], LANES)
+        weights = load(stencil.weights, (sample, piece, 0), LANES)
+        field = add_exact_product(field, weights, convert(spins, stencil.weights.dtype))
+    return field

@@ -1,0 +1,179 @@
+"""`check`: what a run would do and cost, from a brief trial of its own kernels. It writes nothing."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mpi_pt.config.load import ConfigSource
+from mpi_pt.config.schema import Config
+from mpi_pt.config.temperatures import Ladder
+from mpi_pt.engine.sampler import Sampler
+from mpi_pt.engine.schedule import Task, assign
+from mpi_pt.engine.team import Team
+from mpi_pt.engine.world import World
+from mpi_pt.errors import InputError
+from mpi_pt.kernels.bitslices import WORD_BITS
+from mpi_pt.kernels.vector import LANES, WORDS
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.storage.folder import Folder
+from mpi_pt.storage.manifest import merged
+from mpi_pt.storage.plan import BatchId, Plan
+from mpi_pt.studies.amounts import nominal_moves
+from mpi_pt.studies.launch import output_path
+from mpi_pt.studies.planning import batch_bytes, draft_plan, model_graphs, record_bytes, refuse_beyond_memory, workload
+from mpi_pt.studies.sampling import sampling_config
+
+_TRIAL_SECONDS = 0.3
+_PROCESS_BYTES = 350 << 20  # Python, the compiler, and finished batches that wait to be written
+_SECONDS_PER_STORED_BYTE = 4e-9  # into a segment, and from there into the results
+_GUESSED_TEMPERATURES = 20
+_SUGGESTIONS = 12
+
+
+@dataclass(frozen=True)
+class SizeCheck:
+    size: int
+    spins: int
+    temperatures: tuple[float, ...]
+    kernel: str
+    noise: str
+    batches: int
+    ranks_per_ladder: int  # the largest team
+    vector_fill: float  # the share of lanes that do wanted work, on the busiest rank
+    picoseconds_per_attempt: float
+    core_seconds: float
+    memory_bytes: int  # for each rank
+    disk_bytes: int
+
+
+@dataclass(frozen=True)
+class Check:
+    output: str
+    ranks: int
+    seconds: float  # on those ranks, without start-up and pilots
+    sizes: list[SizeCheck]
+    shard_counts: list[int]  # that give every shard as many whole batches
+    notes: list[str]
+
+
+def check(
+    config: ConfigSource,
+    *,
+    comm: Any = None,
+    overrides: Sequence[str] = (),
+    output: str | os.PathLike[str] | None = None,
+    ranks: int | None = None,
+    ranks_per_ladder: int | None = None,
+) -> Check:
+    """Validate a config and estimate its run on `ranks` ranks (by default, those of this job)."""
+    world = World(comm)
+    if min(1 if count is None else count for count in (ranks, ranks_per_ladder)) < 1:
+        raise InputError("--ranks and --ranks-per-ladder must be at least 1")
+    with world.failing_together():
+        return world.on_leader(
+            lambda: _check(sampling_config(config, overrides, output), ranks or world.size, ranks_per_ladder)
+        )
+
+
+def _check(config: Config, ranks: int, ranks_per_ladder: int | None) -> Check:
+    graphs = model_graphs(config)
+    folder = Folder(output_path(config, graphs))
+    stored = folder.manifest() if folder.path.is_dir() else None
+    notes = [graph.ensemble.instance.description for graph in graphs.values() if graph.ensemble.instance]
+    if stored:
+        merged(stored, config, {}, None, folder.path)
+        notes.append("the output holds this run already; the time is for all of it")
+    plans = {size: (stored and stored.plans.get(size)) or _guess_plan(config, graph) for size, graph in graphs.items()}
+    if config.fixed_temperatures is None and not (stored and stored.planned):
+        notes.append("a pilot will tune the ladder; these temperatures are a guess")
+    if config.steps.equilibrate == "auto" and not (stored and stored.planned):
+        notes.append(f"equilibration is not in the time: a pilot chooses up to {config.steps.max_equilibrate} steps")
+    tasks = [
+        Task(batch, each_step, plan.equilibrate + config.steps.measure)
+        for plan, each_step in ((plan, workload(config, plan)) for plan in plans.values())
+        for batch in plan.batches(config.samples, config.runs)
+    ]
+    assigned, sizes, busy = assign(tasks, ranks, ranks_per_ladder), [], np.zeros(ranks)
+    for size, plan in plans.items():
+        teams = [(task.workload, members) for task, members in assigned if task.batch.size == size]
+        sizes.append(_check_size(config, plan, graphs[size], len(teams), max(len(members) for _, members in teams)))
+        for each_step, members in teams:
+            busy[list(members)] += (
+                sizes[-1].core_seconds / len(teams) * each_step.seconds(len(members)) / each_step.seconds(1)
+            )
+        if sizes[-1].vector_fill < 0.7:
+            notes.append(f"size {size}: vectors are only {sizes[-1].vector_fill:.0%} full, so an attempt costs more")
+    if idle := int((busy == 0).sum()):
+        notes.append(f"{idle} of {ranks} ranks would have no work")
+    batches = max(sizes, key=lambda size: size.core_seconds).batches
+    even = [count for count in range(1, min(batches, 1000) + 1) if -(-batches // count) * count <= 1.05 * batches]
+    even = (
+        even if len(even) <= _SUGGESTIONS else [even[k] for k in np.linspace(0, len(even) - 1, _SUGGESTIONS, dtype=int)]
+    )
+    return Check(str(folder.path), ranks, float(busy.max()), sizes, even, notes)
+
+
+def _guess_plan(config: Config, graph: Graph) -> Plan:
+    temperatures, ladder = config.fixed_temperatures, config.temperatures
+    if temperatures is None:
+        assert isinstance(ladder, Ladder)
+        temperatures = tuple(
+            np.geomspace(ladder.min, ladder.max or 2 * ladder.min, ladder.count or _GUESSED_TEMPERATURES)
+        )
+    return draft_plan(config, graph, temperatures, nominal_moves(config, graph, temperatures))
+
+
+def _check_size(config: Config, plan: Plan, graph: Graph, batches: int, team: int) -> SizeCheck:
+    memory = batch_bytes(config, plan, graph, team)
+    refuse_beyond_memory(batch_bytes(config, plan, graph), "model.size")
+    units, count, steps = (
+        plan.block_samples * plan.block_pairs,
+        len(plan.temperatures),
+        plan.equilibrate + config.steps.measure,
+    )
+    setup, step, state_bytes = _trial(config, plan, graph)
+    disk = batches * (2 * units * record_bytes(config, plan) + state_bytes)
+    seconds = batches * (setup + steps * step) + disk / 2 * _SECONDS_PER_STORED_BYTE
+    vectors, rows = workload(config, plan).vectors(team)
+    wanted = config.samples * config.runs / (batches * min(2, config.runs))
+    fill = {
+        "bits": wanted / WORD_BITS * rows / (vectors * WORDS),
+        "floats": plan.block_samples * rows / (vectors * LANES),
+    }
+    return SizeCheck(
+        size=plan.size,
+        spins=plan.spins,
+        temperatures=plan.temperatures,
+        kernel=plan.kernel,
+        noise=plan.noise,
+        batches=batches,
+        ranks_per_ladder=team,
+        vector_fill=fill.get(plan.kernel, 1.0),
+        picoseconds_per_attempt=1e12 * seconds / (steps * plan.spins * count * config.samples * config.runs),
+        core_seconds=seconds,
+        memory_bytes=memory + _PROCESS_BYTES,
+        disk_bytes=disk,
+    )
+
+
+def _trial(config: Config, plan: Plan, graph: Graph) -> tuple[float, float, int]:
+    """Seconds to set up and save a batch, seconds for a step, and the bytes of its state."""
+    endless = config.model_copy(update={"steps": config.steps.model_copy(update={"measure": 2**62})})
+    plan = plan.model_copy(update={"equilibrate": 0, "max_equilibrate": 0})
+    for _ in range(2):  # the first time loads the kernels
+        began = time.process_time()
+        sampler = Sampler(endless, plan, graph, BatchId(plan.size, 0, 0), Team())
+        snapshot = sampler.snapshot()
+        setup = time.process_time() - began
+    steps, elapsed = 1, 0.0
+    while elapsed < _TRIAL_SECONDS / 2:
+        steps = 2 * steps if elapsed else min(config.steps.measure_every, 10)
+        began = time.process_time()
+        sampler.advance(steps)
+        elapsed = max(time.process_time() - began, 1e-9)
+    assert snapshot is not None
+    return setup, elapsed / steps, sum(array.nbytes for array in snapshot.state.values())

@@ -1,0 +1,85 @@
+"""Automatic equilibration: a pilot set of samples doubles its length until it passes the tests of `analyze`."""
+
+import numpy as np
+
+from mpi_pt.analysis.equilibration import verdict
+from mpi_pt.config.schema import Config
+from mpi_pt.engine.job import Job
+from mpi_pt.engine.sampler import Sampler
+from mpi_pt.engine.schedule import Task
+from mpi_pt.engine.team import Team
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.replicas.saved import saved
+from mpi_pt.storage.folder import Folder
+from mpi_pt.storage.plan import BatchId, Plan
+from mpi_pt.storage.records import Snapshot, turned_into_means
+from mpi_pt.studies.planning import workload
+
+SHORTEST = 512
+HARD_SAMPLE_FACTOR = 8  # how far a batch that is short of round trips may be extended
+_PILOT_UNITS = {"bits": 64, "floats": 32, "sites": 8}
+_PILOT_MEASURE_EVERY = 8  # at most
+_PILOT_TIME_BINS = 32
+
+
+def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Plan:
+    """Collective. The pilot keeps checkpoints like any batch, and gives every shard the same answer."""
+    assert job.folder is not None
+    config, pilot_plan = _pilot_settings(config, plan)
+    batch = BatchId(plan.size, 0, 0)
+    # Raising `samples` or `steps.measure` before the pilot has ended may change its shape.
+    folder = Folder(job.folder.pilots_path / f"equilibration-{config.samples}-{plan.kernel}-{plan.noise}")
+    task = Task(batch, workload(config, pilot_plan), 2 * pilot_plan.equilibrate)
+    job.work(
+        f"size {plan.size}: finding the equilibration time",
+        [task],
+        lambda _, team: _Pilot(config, pilot_plan, graph, batch, team),
+        folder,
+        job.world.on_leader(folder.index),
+    )
+    steps = job.world.on_leader(lambda: int(folder.read(folder.index()[batch]).state["equilibration"][0]))
+    longest = min(HARD_SAMPLE_FACTOR * steps, config.steps.max_equilibrate)
+    return plan.model_copy(update={"equilibrate": steps, "max_equilibrate": longest})
+
+
+def _pilot_settings(config: Config, plan: Plan) -> tuple[Config, Plan]:
+    samples = min(config.samples, _PILOT_UNITS[plan.kernel])
+    pairs = 1 if plan.noise == "shared" else min((config.runs + 1) // 2, _PILOT_UNITS[plan.kernel] // samples)
+    cap = config.steps.max_equilibrate
+    first = cap >> max(0, (cap // SHORTEST).bit_length() - 1)  # so that doubling ends at the cap
+    steps = config.steps.model_copy(
+        update={"measure_every": min(config.steps.measure_every, _PILOT_MEASURE_EVERY, first)}
+    )
+    settings = {"samples": samples, "runs": pairs * min(2, config.runs), "steps": steps}
+    shape = {"block_samples": samples, "block_pairs": pairs, "equilibrate": first, "max_equilibrate": 0}
+    records = {"time_bins": _PILOT_TIME_BINS, "histogram_time_bins": 1, "histogram_bins": 2, "reweighting": False}
+    return config.model_copy(update=settings), plan.model_copy(update=shape | records)
+
+
+class _Pilot(Sampler):
+    """Measures for as long as it has equilibrated. If that fails the tests, all of it counts as equilibration."""
+
+    def __init__(self, config: Config, plan: Plan, graph: Graph, batch: BatchId, team: Team) -> None:
+        super().__init__(config, plan, graph, batch, team, stage="equilibration")
+        self._decided = np.zeros(1, bool)
+        self.engine.state["decided"] = saved(self._decided)
+
+    @property
+    def steps_left(self) -> int:
+        return 0 if self._decided[0] else 2 * self.equilibration - self.engine.step
+
+    def advance(self, steps: int) -> int:
+        made = super().advance(steps)
+        if not self.steps_left:
+            snapshot = self.snapshot()
+            self._decided[0] = self.team.leaders(snapshot is not None and self._passes(snapshot))
+            if not self._decided[0]:
+                self.double_equilibration()
+                self._decided[0] = 2 * self.equilibration > self.config.steps.max_equilibrate
+        return made
+
+    def _passes(self, snapshot: Snapshot) -> bool:
+        steps = self.config.steps
+        config = self.config.model_copy(update={"steps": steps.model_copy(update={"measure": self.equilibration})})
+        records = turned_into_means(snapshot.records, list(snapshot.records))
+        return 2 * self.equilibration > steps.max_equilibrate or bool(verdict(records, self.plan, config, pilot=True))

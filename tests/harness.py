@@ -1,0 +1,101 @@
+"""The one statistical test that every move, exchange and kernel must pass, and that biased controls must fail.
+
+It simulates a small model in memory, with many independent pairs of runs, and compares with enumeration.
+"""
+
+import numpy as np
+from scipy import stats
+
+from mpi_pt.config.load import load_config
+from mpi_pt.engine.job import Job
+from mpi_pt.engine.sampler import Sampler
+from mpi_pt.engine.team import Team
+from mpi_pt.engine.world import World
+from mpi_pt.models.enumeration import enumerate_model
+from mpi_pt.studies.planning import model_graphs
+from mpi_pt.studies.sampling import plan_size
+
+FALSE_ALARM = 1e-6  # for each comparison; the suite makes some ten thousand
+ROUNDING = 2e-6  # where nothing fluctuates, float32 waves still differ from enumeration
+COMPARED = ("energy", "abs_m", "m2", "m4", "m2_k", "q2", "q4", "q2_k", "link_overlap")
+
+FERRO = {"lattice": "square", "size": 4}
+GLASS = {"lattice": "square", "size": 4, "couplings": "bimodal"}
+GAUSSIAN = {"lattice": "square", "size": 3, "couplings": "gaussian", "field": 0.3}
+DEFAULTS = {
+    "temperatures": [1.3, 1.8, 2.4, 3.2],
+    "runs": 128,
+    "steps": {"equilibrate": 200, "measure": 2000, "measure_every": 2},
+}
+
+
+def prepare(settings):
+    """The config, graph and plan of one size, after any pilots."""
+    config = load_config(DEFAULTS | settings)
+    (graph,) = model_graphs(config).values()
+    return config, graph, plan_size(Job(World(), quiet=True), config, graph)
+
+
+def finish(sampler):
+    while sampler.steps_left:
+        sampler.advance(sampler.steps_left)
+    return sampler.snapshot()
+
+
+def _simulate(config, graph, plan):
+    """Time averages as (sample, pair, temperature)."""
+    pairs, means = (config.runs + 1) // 2, {}
+    for batch in plan.batches(config.samples, config.runs):
+        sampler = Sampler(config, plan, graph, batch, Team())
+        records = finish(sampler).records
+        assert_energies_are_current(sampler.engine)
+        for name in {*COMPARED, "energy2"} & records.keys():
+            sums = records[name].sum(-1).reshape(plan.block_samples, plan.block_pairs, -1, len(plan.temperatures))
+            whole = means.setdefault(name, np.zeros((config.samples + 64, pairs + 64, len(plan.temperatures))))
+            corner = whole[batch.sample_block * plan.block_samples :, batch.pair_block * plan.block_pairs :]
+            corner[: plan.block_samples, : plan.block_pairs] = sums.mean(2) / records["measurements"][0, 0].sum()
+    return {name: values[: config.samples, :pairs] for name, values in means.items()}
+
+
+def assert_energies_are_current(engine):
+    """The energies that moves have kept up are those of the spins."""
+    ladders, replicas = engine.ladders, engine.replicas
+    kept = ladders.by_unit(ladders.energy)[ladders.own_slots].transpose(2, 0, 1)
+    for unit, spins in enumerate(replicas.configurations()):
+        model = replicas.graph.ensemble.template
+        model = type(model)(**vars(model) | {"couplings": replicas.spec.couplings[unit // ladders.pairs]})
+        np.testing.assert_allclose(kept[unit], model.energy(spins), atol=1e-3 * replicas.graph.ensemble.scale)
+
+
+def deviations(settings):
+    """For each observable, its largest deviation from enumeration, in units of the deviation that is allowed."""
+    config, graph, plan = prepare(settings)
+    ensemble, measured = graph.ensemble, _simulate(config, graph, plan)
+    positions = ensemble.coordinates / ensemble.size if ensemble.dimension else None
+    exact = [
+        enumerate_model(ensemble.sample(config.seed, sample), plan.temperatures, positions, ensemble.links)
+        for sample in range(config.samples)
+    ]
+
+    def expected(name):
+        return np.array([getattr(sample, name) for sample in exact])[:, None]
+
+    residuals = {name: measured[name] - expected(name) for name in COMPARED if name in measured}
+    variance = measured["energy2"] - 2 * measured["energy"] * expected("energy") + expected("energy") ** 2
+    residuals["specific_heat"] = variance - expected("specific_heat") * np.square(plan.temperatures) / plan.spins
+    found = {}
+    for name, residual in residuals.items():
+        by_pair = np.nan_to_num(residual).mean(axis=0)  # samples may share noise, but pairs of runs never do
+        allowed = stats.t.isf(FALSE_ALARM / 2, len(by_pair) - 1) * stats.sem(by_pair, axis=0) + ROUNDING
+        found[name] = float((np.abs(by_pair.mean(axis=0)) / allowed).max())
+    return found
+
+
+def assert_exact(**settings):
+    found = deviations(settings)
+    assert max(found.values()) < 1, found
+
+
+def assert_biased(**settings):
+    found = deviations(settings)
+    assert max(found.values()) > 1.5, found

@@ -1,0 +1,28 @@
+"""Small runs that between them use every kernel, move and exchange. The identity tests run them all."""
+
+_GLASS = {"lattice": "cubic", "size": 3, "couplings": "bimodal"}
+_GAUSSIAN = {"lattice": "square", "size": 5, "couplings": "gaussian", "field": 0.2}
+_COMMON = {
+    "temperatures": [1.0, 1.3, 1.6, 2.0, 2.6],
+    "steps": {"equilibrate": 20, "measure": 45, "measure_every": 3},
+}
+
+PROTOCOLS = {
+    name: _COMMON | settings
+    for name, settings in {
+        "bits": {"model": _GLASS | {"size": [3, 4]}, "samples": 130, "kernel": "bits"},
+        "shared": {"model": _GLASS | {"boundary": "open"}, "samples": 70, "runs": 4, "noise": "shared"},
+        "many_runs": {"model": {"lattice": "square", "size": 4}, "runs": 131, "exchange": "ape_m"},
+        "floats": {"model": _GAUSSIAN, "samples": 3, "runs": 3, "exchange": "ape_b", "moves": ["heat_bath"]},
+        "sites": {"model": _GAUSSIAN, "samples": 2, "kernel": "sites", "exchange": "nn_d"},
+        "lone_run": {"model": _GLASS, "runs": 1, "exchange": "none"},
+        "interleaved": {
+            "model": _GLASS,
+            "samples": 64,
+            "schedule": "interleaved",
+            "moves": [{"kind": "metropolis", "order": "random", "attempts": [3, 5, 5, 2, 9]}],
+            "steps": {"equilibrate": 8, "measure": 12, "measure_every": 3},
+        },
+        "auto": {"model": _GLASS, "samples": 20, "steps": {"max_equilibrate": 40, "measure": 30, "measure_every": 3}},
+    }.items()
+}

@@ -1,0 +1,99 @@
+"""Results do not depend on ranks, teams, shards, stops or extensions."""
+
+import copy
+
+import h5py
+import numpy as np
+import pytest
+from harness import finish, prepare
+from launching import run_many
+from protocols import PROTOCOLS
+
+import mpi_pt
+from mpi_pt.engine.sampler import Sampler
+from mpi_pt.engine.team import Team
+
+each_protocol = pytest.mark.parametrize("name", PROTOCOLS)
+
+
+def contents(output):
+    """The analysis, and every stored number."""
+    arrays = {}
+    with h5py.File(output / "results.h5") as file:
+        file.visititems(lambda name, item: arrays.update({name: item[()].tobytes()} if hasattr(item, "dtype") else {}))
+    return mpi_pt.load(output).to_json(), arrays
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    folder, found = tmp_path_factory.mktemp("serial"), {}
+
+    def serial(name):
+        if name not in found:
+            mpi_pt.run(PROTOCOLS[name], output=folder / name, quiet=True)
+            found[name] = contents(folder / name)
+        return found[name]
+
+    return serial
+
+
+def assert_all_equal(folder, expected):
+    assert [name for name in PROTOCOLS if contents(folder / name) != expected(name)] == []
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize(("ranks", "per_ladder"), [(2, None), (2, 2), (3, 2), (3, 3), (5, None), (5, 5)])
+def test_ranks(ranks, per_ladder, expected, tmp_path):
+    for name in PROTOCOLS:
+        expected(name)  # compiles once, rather than on every rank
+    calls = [
+        {"config": PROTOCOLS[name], "output": tmp_path / name, "ranks_per_ladder": per_ladder} for name in PROTOCOLS
+    ]
+    run_many(calls, ranks)
+    assert_all_equal(tmp_path, expected)
+
+
+@pytest.mark.mpi
+def test_stops_with_changing_ranks(expected, tmp_path):
+    for name in PROTOCOLS:
+        expected(name)
+    for ranks, walltime in [(2, 0), (1, 0), (3, 0), (2, "1h")]:
+        options = {"ranks_per_ladder": ranks, "walltime": walltime}
+        run_many([{"config": PROTOCOLS[name], "output": tmp_path / name} | options for name in PROTOCOLS], ranks)
+    assert_all_equal(tmp_path, expected)
+
+
+@each_protocol
+def test_a_snapshot_holds_everything(name):
+    settings = copy.deepcopy({"runs": 2} | PROTOCOLS[name])
+    settings["model"]["size"] = np.max(settings["model"]["size"])
+    config, graph, plan = prepare(settings)
+    batch = plan.batches(config.samples, config.runs)[-1]
+    whole, sampler = finish(Sampler(config, plan, graph, batch, Team())), Sampler(config, plan, graph, batch, Team())
+    while sampler.steps_left:
+        sampler.advance(7)
+        snapshot, sampler = sampler.snapshot(), Sampler(config, plan, graph, batch, Team())
+        sampler.restore(snapshot)
+    np.testing.assert_equal((snapshot.records, snapshot.state), (whole.records, whole.state))
+
+
+@each_protocol
+def test_shards(name, expected, tmp_path):
+    for index in (2, 0, 1):
+        mpi_pt.run(PROTOCOLS[name], output=tmp_path, shard=f"{index}/3", quiet=True)
+    assert contents(tmp_path) == expected(name)
+
+
+@each_protocol
+def test_longer_measurement(name, expected, tmp_path):
+    mpi_pt.run(PROTOCOLS[name], output=tmp_path, overrides=["steps.measure=10"], quiet=True)
+    mpi_pt.run(PROTOCOLS[name], output=tmp_path, quiet=True)
+    assert contents(tmp_path) == expected(name)
+
+
+def test_more_samples_and_sizes_redo_nothing(expected, tmp_path):
+    mpi_pt.run(PROTOCOLS["bits"], output=tmp_path, overrides=["samples=70", "model.size=3"], quiet=True)
+    finished = set((tmp_path / "segments").iterdir())
+    mpi_pt.run(PROTOCOLS["bits"], output=tmp_path, quiet=True)
+    assert finished < set((tmp_path / "segments").iterdir())
+    assert contents(tmp_path) == expected("bits")
