@@ -104,7 +104,6 @@ def test_a_sweep_two_percent_too_cold_is_caught(kernel, monkeypatch):
 
 
 def test_forced_kinetic_exchange_is_caught():
-    """The bias is largest where swaps are rare, so the ladder is sparse."""
-    sparse = {"model": FERRO, "temperatures": [1.5, 2.5, 6.0]}
-    assert_exact(exchange="ape_b", **sparse)
-    assert_biased(exchange={"kind": "ape_b", "forced": True}, **sparse)
+    long_run = {"model": FERRO, "steps": {"equilibrate": 200, "measure": 12_000, "measure_every": 2}}
+    assert_exact(exchange="ape_b", **long_run)
+    assert_biased(exchange={"kind": "ape_b", "forced": True}, **long_run)

@@ -20,7 +20,7 @@ class Team:
         self.leads = self.rank == 0
 
     def slot_bounds(self, temperatures: int) -> np.ndarray:
-        """Rank r owns slots bounds[r] to bounds[r + 1]. The leader, who also decides swaps, gets no more than others."""
+        """Rank r owns slots bounds[r] to bounds[r + 1]. The leader, who also swaps, gets the fewest."""
         return np.arange(self.size + 1) * temperatures // self.size
 
     # The collectives of a step. Each is set up once, and then neither pickles nor allocates.

@@ -1,6 +1,7 @@
 """Whole sweeps of one replica, sixteen sites of one colour at a time: for large lattices with few replicas."""
 
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class SiteSweep(Struct):
 @lru_cache(maxsize=1)
 def geometry(graph: Graph) -> tuple[Blocks, StencilShape]:
     starts, unit, plaquettes = graph.colour_start, graph.ensemble.scale, graph.plaquettes_at
-    first = np.concatenate([np.arange(*colour, LANES) for colour in zip(starts, starts[1:], strict=False)])
+    first = np.concatenate([np.arange(*colour, LANES) for colour in pairwise(starts)])
     couplings = np.full((1, len(plaquettes.site)), graph.ensemble.template.plaquette_coupling / unit)
     blocks = Blocks(
         first=first.astype(np.uint32),
