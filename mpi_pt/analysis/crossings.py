@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
-from mpi_pt.analysis.curves import Curve, spread, vertex
+from mpi_pt.analysis.curves import REPLICAS, Curve, spread, vertex
 from mpi_pt.analysis.resampling import quotient
 
 RESOLVED = 2.5  # standard deviations by which two curves must part, on both sides of a crossing
@@ -36,6 +37,24 @@ class Fit:
     @property
     def p_value(self) -> float:
         return float(chdtrc(self.freedom, self.chi2)) if self.freedom else np.nan
+
+
+class Correction(NamedTuple):
+    """What is assumed of the correction to scaling. Replicas vary it, so its uncertainty reaches every error."""
+
+    omega: np.ndarray  # replicas of the exponent
+    prior: np.ndarray  # replicas of the amplitude that is expected, in units of the width
+    width: float
+
+    @classmethod
+    def of(cls, omega: float, omega_error: float, width: float) -> "Correction":
+        normal = np.random.default_rng(0).standard_normal((2, 1 + REPLICAS))
+        normal[:, 0] = 0
+        return cls(np.maximum(omega + omega_error * normal[0], omega / 10), normal[1], width)
+
+    def independent(self) -> "Correction":
+        """The same assumptions for a quantity whose amplitude is unrelated."""
+        return self._replace(prior=np.append(0, self.prior[:0:-1]))
 
 
 def crossing(observable: str, small: Curve, large: Curve) -> Crossing | None:
@@ -74,16 +93,14 @@ def _descend(values: np.ndarray, start: int) -> np.ndarray:
     return np.where(right > start, right, left)
 
 
-def extrapolate(
-    curves: Sequence[Curve], resolved: Sequence[Crossing], omega: np.ndarray, prior: np.ndarray, width: float
-) -> list[Fit]:
+def extrapolate(curves: Sequence[Curve], resolved: Sequence[Crossing], correction: Correction) -> list[Fit]:
     """Tc for each choice of the smallest size: the temperature at which R(L) = R* + a L^−ω fits best.
 
     This is the drift of all crossings, T* − Tc ∝ L^(−ω − 1/ν), with their correlations. Each size enters at one
     temperature only, so χ² has its usual meaning. The amplitude has a prior, which matters when the data
     cannot fix it: at size L the correction is worth a shift of (0 ± width) Tc L^(−ω − 1/ν).
-    `omega` and `prior`, a unit normal, are replicas, so both uncertainties reach the error.
     """
+    omega, prior, width = correction
     largest = curves[-1]
     anchors = [found for found in resolved if found.sizes[1] == largest.size]
     if not anchors:

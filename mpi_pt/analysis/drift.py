@@ -1,10 +1,13 @@
 """Tests whether averages still change with time."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from mpi_pt.analysis.averaging import ENOUGH_UNITS, Series, noise_block, thermal_jackknives, weighted_sum
-from mpi_pt.analysis.observables import Chunks, Records, pair_means, run_series
+from mpi_pt.analysis.observables import Chunks, Records, couples_runs, is_glassy, pair_means, run_series
 from mpi_pt.analysis.resampling import Estimate, quotient, run_starts
+from mpi_pt.config.schema import Config
 from mpi_pt.storage.plan import Plan
 from mpi_pt.storage.records import WARMUP_BINS
 
@@ -12,6 +15,9 @@ WATCHED = ("energy", "m2", "q2", "link_overlap")
 OF_RUNS = WATCHED[:2]
 FALSE_ALARM = 0.01  # of each statistical test, shared out among its temperatures and quantities
 BLOCK_MARGIN = 1.4  # on errors from the time blocks of a few runs, whose tails are longer than Student's
+# In a glass, shared noise hardly correlates overlaps: it widens the error of their mean by a factor of 1 to 1.25.
+# So they are compared sample by sample, which sees a drift far sooner than a few blocks would, with this allowance.
+OVERLAP_MARGIN = 1.6
 STUCK_CORRELATION = 0.8  # between neighbouring time bins, which leaves a run about ten autocorrelation times
 STUCK_BINS = 24  # fewer cannot show that
 COMPARISONS = ("the two halves of the measurement", "the end of the warm-up and the measurement")
@@ -63,10 +69,13 @@ class Drift:
     that it can leave is below `tolerance` error bars.
     """
 
-    def __init__(self, name: str, plan: Plan, coupled: bool, tolerance: float) -> None:
+    def __init__(self, name: str, plan: Plan, config: Config, tolerance: float) -> None:
         self._name = name
         self._plan = plan
-        self._coupled = coupled
+        self._coupled = couples_runs(config)
+        self._block, self._margin = noise_block(plan), 1.0
+        if self._block > 1 and name not in OF_RUNS and is_glassy(config.model):
+            self._block, self._margin = 1, OVERLAP_MARGIN
         self._tolerance = tolerance
         self._differences = Scatter()
         self._measured = Scatter()
@@ -90,7 +99,7 @@ class Drift:
             differences[:, :, 1] = np.where(counts > 0, records[f"warmup_{name}"][:, :pairs, :, -1] - measured, 0)
             self._counts[2] += counts.sum()
         self._measured.add(measured.mean(axis=1))
-        starts = run_starts(samples // noise_block(self._plan))
+        starts = run_starts(samples // self._block)
         sums = np.add.reduceat(differences, starts) if len(starts) < len(samples) else differences
         self._differences.add(sums.reshape(-1, *sums.shape[2:]), np.diff(starts, append=len(samples)).repeat(pairs))
         if self._differences.units < ENOUGH_UNITS and first.any():
@@ -124,12 +133,12 @@ class Drift:
             return []
         (drift, error), freedom = self._differences.estimate(), self._differences.units - 1
         if self._differences.units < ENOUGH_UNITS and self._halves:
-            error, freedom = self._thermal_errors()
+            error, freedom = max((error, freedom), self._thermal_errors(), key=itemgetter(1))
         mean, error_bar = self._measured.estimate()
         _, measured, warm = self._counts
         # A nearly frozen quantity has no scatter, yet one flipped spin in one measurement moves its mean.
         grain = 4 * np.abs(mean) / self._plan.spins / np.array([[measured / 2], [max(warm, 1)]])
-        sigmas = np.nan_to_num(quotient(np.abs(drift), np.hypot(error, grain)))
+        sigmas = np.nan_to_num(quotient(np.abs(drift), np.hypot(self._margin * error, grain)))
         # A transient that only a short warm-up shows can reach no further than that into the measurement.
         bias = np.abs(drift) * np.array([[1], [min(1, 2 * warm / measured)]])
         sigmas *= bias >= self._tolerance * np.maximum(error_bar, error[0] / 2)

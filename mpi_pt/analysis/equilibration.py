@@ -8,7 +8,7 @@ import numpy as np
 
 from mpi_pt.analysis.averaging import ENOUGH_UNITS, weighted_sum
 from mpi_pt.analysis.drift import WATCHED, Drift, Memory, Scatter, threshold
-from mpi_pt.analysis.observables import Records, couples_runs, pair_series, run_series
+from mpi_pt.analysis.observables import Records, pair_series, run_series
 from mpi_pt.analysis.resampling import quotient
 from mpi_pt.config.schema import Config
 from mpi_pt.storage.plan import Plan
@@ -122,7 +122,7 @@ class Judge:
 
     def __init__(self, plan: Plan, config: Config, standard: Standard = FINAL) -> None:
         self._trips = RoundTrips(plan, config, standard)
-        drifts = [Drift(name, plan, couples_runs(config), standard.tolerance) for name in WATCHED]
+        drifts = [Drift(name, plan, config, standard.tolerance) for name in WATCHED]
         self._tests: list[RoundTrips | Drift | Memory | LinkIdentity]
         self._tests = [self._trips, *drifts, Memory(plan), LinkIdentity(plan)]
 

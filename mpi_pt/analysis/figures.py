@@ -40,9 +40,9 @@ def _distributions(results: Iterable[SizeResults], attribute: str, symbol: str) 
             label = f"$T$ = {result.temperatures[t]:.3g}"
             band(panel, values[t, part], density[t, part], error[t, part], label=label, **look(i, len(shown)))
         panel.set(xlabel=f"${symbol}$", ylabel=f"$P({symbol})$")
-        panel.set_ylim(bottom=0)
+        panel.set_ylim(0, 1.3 * (density + np.nan_to_num(error))[shown].max())
         panel.set_title(result.label, fontsize=9)
-        legend(panel)
+        legend(panel, loc="upper center", ncols=2)
     return figure
 
 
@@ -72,17 +72,24 @@ def exchange(results: Iterable[SizeResults]) -> Plot:
 
 
 def round_trips(results: Iterable[SizeResults]) -> Plot:
-    """Round trips per replica while measuring, over the samples. The hard ones are in the left tail."""
+    """The time of a passage through the ladder and, for several samples, their round trips. Hard ones lie left."""
     results = list(results)
-    figure, (panel,) = panels(1, results)
-    for i, result in enumerate(results):
-        trips, counts = np.unique(result.sample_round_trips, return_counts=True)
-        style = look(i, len(results), markersize=3 * (len(trips) < 30))
-        panel.step(trips, np.cumsum(counts) / result.samples, where="post", label=result.label, **style)
-    panel.set_xscale("symlog", linthresh=1)
-    panel.set(xlabel="round trips per replica", ylabel="share of samples with no more", yscale="log")
-    panel.set_xlim(left=0)
-    legend(panel)
+    figure, (times, *others) = panels(1 + any(result.samples > 1 for result in results), results)
+    sizes = [result.size for result in results]
+    times.plot(sizes, [result.up_time for result in results], label="cold to hot", **look(0, 3))
+    times.plot(sizes, [result.down_time for result in results], label="hot to cold", **look(1, 3))
+    times.set(xlabel="size", ylabel="steps of a completed passage", xticks=sizes)
+    times.set_ylim(bottom=0)
+    legend(times)
+    for panel in others:
+        for i, result in enumerate(results):
+            trips, counts = np.unique(result.sample_round_trips, return_counts=True)
+            style = look(i, len(results), markersize=3 * (len(trips) < 30))
+            panel.step(trips, np.cumsum(counts) / result.samples, where="post", label=result.label, **style)
+        panel.set_xscale("symlog", linthresh=1)
+        panel.set(xlabel="round trips per replica", ylabel="cumulative share of samples", yscale="log")
+        panel.set_xlim(left=0)
+        legend(panel)
     return figure
 
 
@@ -98,6 +105,7 @@ def equilibration(results: Iterable[SizeResults]) -> Plot:
             shown = np.isfinite(mean[:, 0]) & (ends > 0)
             panel.errorbar(ends[shown], mean[shown, 0], error[shown, 0], label=result.label, **look(i, len(results)))
         panel.axhline(0, linestyle=":", color="0.5")
-        panel.set(xlabel="steps at the end of the bin", ylabel=f"{LABELS[name]} − measured", xscale="log")
+        panel.set(xlabel="steps at the end of the bin", ylabel=f"{LABELS[name]} − measured")
+        panel.set_xscale("log", base=2)
     legend(axes[0])
     return figure

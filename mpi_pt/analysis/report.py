@@ -24,9 +24,9 @@ body { font: 16px/1.45 system-ui, sans-serif; color: #222; max-width: 62rem; mar
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccc }
 figure { margin: 1.5rem 0 } img { max-width: 100% } figcaption, .table p { color: #555; font-size: .9rem }
 .table { overflow-x: auto; margin: 1.5rem 0 } .table p { margin: .2rem 0 } summary { cursor: pointer }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin-bottom: .4rem }
+table { font-size: .92rem; border-collapse: collapse; font-variant-numeric: tabular-nums; margin-bottom: .4rem }
 caption { text-align: left; font-weight: 600; white-space: nowrap }
-th, td { padding: .15rem .6rem; text-align: right; white-space: nowrap }
+th, td { padding: .15rem .5rem; text-align: right } td { white-space: nowrap }
 thead { border-block: 1px solid #222 } tbody { border-bottom: 1px solid #222 }
 pre { background: #f4f4f4; padding: .8rem; overflow-x: auto }
 .good, .bad { padding: .5rem .8rem; border-left: 4px solid } .good { background: #eef7ee; border-color: #2a7a2a }

@@ -15,10 +15,17 @@ from mpi_pt.analysis.distributions import Distribution, energy_distribution, ove
 from mpi_pt.analysis.drift import WATCHED
 from mpi_pt.analysis.equilibration import Judge, Verdict
 from mpi_pt.analysis.mixing import MIXING_RECORDS, Mixing, MixingCounter, MoveStatistics
-from mpi_pt.analysis.observables import PAIR_MOMENTS, RUN_MOMENTS, Moments, Observable, couples_runs
+from mpi_pt.analysis.observables import (
+    PAIR_MOMENTS,
+    RUN_MOMENTS,
+    Moments,
+    Observable,
+    couples_runs,
+    is_disordered,
+    is_glassy,
+)
 from mpi_pt.analysis.resampling import Estimate
 from mpi_pt.analysis.tables import Table, index_ranges, plain, ranges_text, with_error
-from mpi_pt.config.model import ModelConfig
 from mpi_pt.errors import InputError
 from mpi_pt.storage.reader import StoredRun, open_run
 
@@ -31,11 +38,6 @@ _SUMMARY_RECORDS = (
     *PAIR_MOMENTS,
     *MIXING_RECORDS,
 )
-
-
-def is_disordered(model: ModelConfig) -> bool:
-    """Whether samples differ. If not, they are just further runs."""
-    return model.couplings.kind == "gaussian" or any(0 < p < 1 for p in model.p_by_direction)
 
 
 class _Summary(NamedTuple):
@@ -143,8 +145,7 @@ class SizeResults:
     def order(self) -> Order:
         """The order parameter that tells most: q for a glass, and m for a model that is mostly ferromagnetic."""
         model = self.config.model
-        negative = np.mean(model.p_by_direction) if model.lattice and model.couplings.kind != "gaussian" else 0.5
-        return "q" if negative > 0.2 and self.config.runs > 1 else "m"
+        return "q" if self.config.runs > 1 and (is_glassy(model) or not model.lattice) else "m"
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mpi_pt.analysis.collapse import Collapse, collapse
-from mpi_pt.analysis.crossings import Crossing, Fit, crossings, extrapolate
+from mpi_pt.analysis.crossings import Correction, Crossing, Fit, crossings, extrapolate
 from mpi_pt.analysis.curves import REPLICAS, Curve, summarize
 from mpi_pt.analysis.exponents import ACCEPTABLE, EffectiveExponent, choose, combine, effective_exponent, power_laws
 from mpi_pt.analysis.resampling import Estimate
@@ -26,7 +26,7 @@ Source = Results | str | os.PathLike[str]
 ORDERS: tuple[Order, ...] = ("m", "q")
 PEAKS = {"dlog_abs_m": "1/ν", "dlog_m2": "1/ν", "susceptibility": "γ/ν"}
 UNKNOWN = Estimate(np.array(np.nan), np.array(np.nan))
-DRIFT_PRIOR = {"m": 1.0, "q": 0.5}  # about the size that the drift of crossings has in known models
+AMPLITUDE = {"m": 1.0, "q": 0.5}  # the width of the prior: about the size that corrections have in known models
 NO_PRIOR = 1e3
 COARSE_LADDER = 0.2  # a step of the Binder ratio between neighbouring temperatures
 
@@ -69,7 +69,7 @@ class Scaling:
         self.model = results[0].config.model
         self.order = order
         self.omega = omega or usual_omega(self.model, order, results[0].disordered)
-        self.drift_prior = DRIFT_PRIOR[order]
+        self.correction = Correction.of(*self.omega, AMPLITUDE[order])
         self._warnings = warnings
         by_size = [size_curves(result, order) for result in results]
         self.curves = {
@@ -82,22 +82,19 @@ class Scaling:
     def crossings(self) -> list[Crossing]:
         return [found for name in self.ratios for found in self._crossings[name]]
 
-    def _extrapolate(self, width: float) -> list[list[Fit]]:
-        normal = np.random.default_rng(0).standard_normal((2, 1 + REPLICAS))
-        normal[:, 0] = 0
-        omega = np.maximum(self.omega[0] + self.omega[1] * normal[0], self.omega[0] / 10)
-        fits = (extrapolate(self.curves[name], self._crossings[name], omega, normal[1], width) for name in self.ratios)
+    def _extrapolate(self, correction: Correction) -> list[list[Fit]]:
+        fits = (extrapolate(self.curves[name], self._crossings[name], correction) for name in self.ratios)
         return [found for found in fits if found]
 
     @cached_property
     def tc_fits(self) -> list[list[Fit]]:
         """For each ratio, against the smallest size."""
-        return self._extrapolate(self.drift_prior)
+        return self._extrapolate(self.correction)
 
     @cached_property
     def tc_without_prior(self) -> Estimate:
         """What the data say with the size of the drift left free, which takes three sizes."""
-        fits = [fits for fits in self._extrapolate(NO_PRIOR) if fits[0].freedom]
+        fits = [fits for fits in self._extrapolate(self.correction._replace(width=NO_PRIOR)) if fits[0].freedom]
         return summarize(combine(fits)) if fits else UNKNOWN
 
     @property
@@ -114,17 +111,17 @@ class Scaling:
 
         def fits(name: str) -> list[Fit]:
             slopes = {curve.size: lambda tc, curve=curve: -curve.slope_at(tc) for curve in self.curves[name]}
-            return power_laws(name, slopes, self._tc)
+            return power_laws(name, slopes, self._tc, self.correction)
 
         return [found for name in self.ratios if self.resolved and (found := fits(name))]
 
     @cached_property
     def eta_fits(self) -> list[list[Fit]]:
         """From the squared order parameter at Tc, which falls as L^(2 − d − η)."""
+        if not self.resolved:
+            return []
         name = f"{self.order}2"
-        fits = (
-            power_laws(name, {curve.size: curve.at for curve in self.curves[name]}, self._tc) if self.resolved else []
-        )
+        fits = power_laws(name, {curve.size: curve.at for curve in self.curves[name]}, self._tc, self.correction)
         return [[replace(fit, value=2 - self.model.dimension - fit.value) for fit in fits]] if fits else []
 
     @property
@@ -133,7 +130,7 @@ class Scaling:
 
     @cached_property
     def inverse_nu(self) -> Estimate:
-        return summarize(combine(self.inverse_nu_fits, drifting=True)) if self.inverse_nu_fits else UNKNOWN
+        return summarize(combine(self.inverse_nu_fits)) if self.inverse_nu_fits else UNKNOWN
 
     @property
     def nu(self) -> Estimate:
@@ -142,7 +139,7 @@ class Scaling:
 
     @cached_property
     def eta(self) -> Estimate:
-        return summarize(combine(self.eta_fits, drifting=True)) if self.eta_fits else UNKNOWN
+        return summarize(combine(self.eta_fits)) if self.eta_fits else UNKNOWN
 
     @cached_property
     def collapses(self) -> list[Collapse]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpi_pt.analysis.collapse import WINDOW, scaling_variable
 from mpi_pt.analysis.curves import summarize
+from mpi_pt.analysis.exponents import ACCEPTABLE
 from mpi_pt.analysis.scaling import Scaling
 from mpi_pt.analysis.scaling_output import TRANSITIONS
 from mpi_pt.analysis.style import LABELS, Plot, band, legend, look, panels
@@ -41,7 +42,7 @@ def crossings(scaling: Scaling) -> Plot:
 
 
 def drift(scaling: Scaling) -> Plot:
-    """Crossings of pairs of sizes against their expected distance from Tc, which is in units of their amplitude."""
+    """Crossings of pairs of sizes against the variable in which they drift linearly towards Tc."""
     figure, (panel,) = panels(1, scaling.results)
     omega, inverse_nu = scaling.omega[0], float(scaling.inverse_nu.mean)
     for i, name in enumerate(scaling.ratios):
@@ -60,9 +61,11 @@ def drift(scaling: Scaling) -> Plot:
 
 def collapse(scaling: Scaling) -> Plot:
     """Data collapse of each ratio, with the Tc and ν of its own fit, which has no correction to scaling."""
-    fits = {fit.observable: fit for fit in reversed(scaling.collapses)}
+    # Of each ratio, the fit with the most sizes among the acceptable ones, if there are any.
+    ranked = sorted(scaling.collapses, key=lambda fit: (fit.p_value >= ACCEPTABLE, -fit.smallest))
+    fits = {fit.observable: fit for fit in ranked}
     figure, axes = panels(len(fits), scaling.results)
-    for panel, fit in zip(axes, reversed(fits.values()), strict=True):
+    for panel, fit in zip(axes, (fits[name] for name in sorted(fits)), strict=True):
         for i, result in enumerate(scaling.results):
             x = scaling_variable(result.temperatures, result.size, fit.tc[0], 1 / fit.nu[0])
             shown = np.abs(x) <= 2 * WINDOW

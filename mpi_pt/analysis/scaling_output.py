@@ -155,8 +155,8 @@ def summary_table(scalings: Sequence["Scaling"]) -> Table:
         rows.append([name, TRANSITIONS[scaling.order] if scaling.resolved else "-", *estimates])
         assumed = []
         if scaling.resolved:
-            omega, prior = f"{scaling.omega[0]:g} ± {scaling.omega[1]:g}", f"0 ± {scaling.drift_prior:g}"
-            assumed.append(f"Tc assumes ω = {omega} and a prior of {prior} for the amplitude of the drift")
+            omega, prior = f"{scaling.omega[0]:g} ± {scaling.omega[1]:g}", f"0 ± {scaling.correction.width:g}"
+            assumed.append(f"the correction to scaling is taken to have ω = {omega} and a prior amplitude of {prior}")
             if np.isfinite(scaling.tc_without_prior.mean):
                 assumed.append(f"without that prior, Tc = {with_error(*scaling.tc_without_prior)}")
         remarks = [*scaling.warnings, *assumed, verdict_line(scaling.results)]

@@ -62,10 +62,11 @@ def look(index: int, count: int, **changes: Any) -> dict[str, Any]:
     return {"color": color, "marker": MARKERS[index % len(MARKERS)], "markersize": 3, "linewidth": 0.9} | changes
 
 
-def legend(panel: Axes) -> None:
+def legend(panel: Axes, **changes: Any) -> None:
     entries = len(panel.get_legend_handles_labels()[1])
     if entries:
-        panel.legend(fontsize=8, frameon=False, ncols=1 + (entries > 5), columnspacing=0.8, handletextpad=0.4)
+        options: dict[str, Any] = {"ncols": 1 + (entries > 5), "columnspacing": 0.8, "handletextpad": 0.4}
+        panel.legend(fontsize=8, frameon=False, **options | changes)
 
 
 def band(panel: Axes, x: np.ndarray, mean: np.ndarray, error: np.ndarray, **line: Any) -> None:
