@@ -23,6 +23,12 @@ PROTOCOLS = {
             "moves": [{"kind": "metropolis", "order": "random", "attempts": [3, 5, 5, 2, 9]}],
             "steps": {"equilibrate": 8, "measure": 12, "measure_every": 3},
         },
+        "clusters": {"model": _GLASS, "samples": 3, "kernel": "bits", "moves": ["wolff", "metropolis", "houdayer"]},
+        "clusters_in_field": {
+            "model": _GAUSSIAN,
+            "runs": 4,
+            "moves": [{"kind": "swendsen_wang", "every": 2}, {"kind": "houdayer", "clusters": 1.5}],
+        },
         "auto": {"model": _GLASS, "samples": 20, "steps": {"max_equilibrate": 40, "measure": 30, "measure_every": 3}},
     }.items()
 }

@@ -1,0 +1,166 @@
+"""The growth and the flip of a cluster, which every cluster move shares.
+
+A member is marked in its own row, by doubling its spin. Neither loop branches on the spins.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.exponential import LOG2_E, power_of_two
+from mpi_pt.kernels.streams import Stream, next64, uniform
+from mpi_pt.kernels.structs import Constant, Struct
+from mpi_pt.kernels.vector import splat, total
+from mpi_pt.models.ensemble import Ensemble
+from mpi_pt.moves.move import ACCEPTED, FIRST_TEST, PROPOSALS, SPINS
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.replicas.neighbours import Neighbours, entries, new_neighbours
+
+U64 = np.uint64
+MARKED = 2
+DRAWS = 2**32  # a bond's random integer is below this
+
+
+class Bonds(Struct):
+    """The pair terms and fields of a batch, and Fortuin and Kasteleyn's rule: a satisfied bond joins its ends
+    with probability 1 − exp(−2β|J|)."""
+
+    neighbours: Neighbours  # its couplings are in multiples of `unit`
+    unit: float
+    one_strength: Constant  # every coupling is ±1 unit
+    ferro: Constant  # and +1 at that
+    fields: np.ndarray
+
+    @staticmethod
+    @kernel
+    def joins(bonds: Any, context: Any, row: np.ndarray, spin: int, entry: int, other: int, draw: int) -> Any:
+        sample, chance, slope = context
+        if bonds.one_strength:
+            return (row[other] == spin * coupling(bonds, sample, entry)) & (draw < chance)
+        exponent = np.float32(slope * coupling(bonds, sample, entry) * (spin * row[other]))
+        return (row[other] & 1 != 0) & (draw >= DRAWS * total(power_of_two(splat(exponent, 1), 0.0)))
+
+
+def new_bonds(graph: Graph, couplings: np.ndarray) -> Bonds:
+    strongest = float(np.abs(couplings).max(initial=0))
+    one_strength = strongest > 0 and not graph.ensemble.gaussian and bool((np.abs(couplings) == strongest).all())
+    unit = strongest if one_strength else 1.0
+    with np.errstate(invalid="ignore"):  # the fields that it also casts are not used
+        neighbours = new_neighbours(graph, couplings, np.int8 if one_strength else np.float64, unit)
+    ferro = one_strength and graph.ensemble.negative is None and bool((couplings > 0).all())
+    return Bonds(neighbours, unit, Constant(one_strength), Constant(ferro), graph.fields)
+
+
+def new_members(graph: Graph) -> np.ndarray:
+    """With one place to spare, since growth writes a candidate down before it knows whether it joins."""
+    return np.zeros(graph.spins + 1, np.uint32)
+
+
+def against_plaquettes(ensemble: Ensemble) -> str | None:
+    if len(ensemble.template.plaquettes):
+        return "cannot handle a plaquette term; self_learning is the cluster move that can"
+    return None
+
+
+@kernel
+def coupling(bonds: Bonds, sample: int, entry: int) -> Any:
+    return 1 if bonds.ferro else bonds.neighbours.couplings[U64(sample), U64(entry)]
+
+
+@kernel
+def joining_chance(beta: float, strength: float) -> int:
+    """Out of DRAWS."""
+    return int(-np.expm1(-2 * beta * strength) * DRAWS + 0.5)
+
+
+@kernel
+def bond_context(bonds: Bonds, sample: int, beta: float) -> tuple[int, int, float]:
+    """What `Bonds.joins` needs to know of one replica."""
+    return sample, joining_chance(beta, bonds.unit), -2 * LOG2_E * beta
+
+
+@kernel
+def grow(rule: Any, context: Any, row: np.ndarray, members: np.ndarray, seed: int, stream: Stream) -> tuple[int, Any]:
+    """Mark the cluster of `seed`, list it in `members` and return its size.
+
+    `rule.joins` is asked once for each entry of each member, and must refuse a marked site.
+    """
+    members[0] = seed
+    row[U64(seed)] *= MARKED
+    done, size, word = U64(0), U64(1), U64(0)
+    while done < size:
+        site = members[done]
+        done += U64(1)
+        spin = row[site] >> 1
+        first, count = entries(rule.neighbours, site)
+        for k in range(count):
+            if k & 1 == 0:
+                word, stream = next64(stream)
+            draw = np.int64(word >> U64(32) if k & 1 else word & U64(DRAWS - 1))
+            other = rule.neighbours.sites[U64(first + k)]
+            joined = U64(rule.joins(rule, context, row, spin, first + k, other, draw))
+            row[other] <<= joined
+            members[size] = other
+            size += joined
+    return np.int64(size), stream
+
+
+@kernel
+def sign(value: int) -> int:
+    """The spin of a site, marked or not."""
+    return (np.int64(value) >> 7) | 1
+
+
+@kernel
+def bond_field(bonds: Bonds, sample: int, row: np.ndarray, site: int) -> Any:
+    """Σ J s over a site's neighbours, in the bonds' unit."""
+    first, count = entries(bonds.neighbours, site)
+    field = 0
+    for entry in range(first, first + count):
+        field += coupling(bonds, sample, entry) * sign(row[bonds.neighbours.sites[U64(entry)]])
+    return field
+
+
+@kernel
+def flip(bonds: Bonds, sample: int, row: np.ndarray, members: np.ndarray, size: int, mark: int) -> float:
+    """Flip the members one by one, leaving them as ±mark, and return the change in the energy of the bonds."""
+    change = 0
+    for k in range(size):
+        site = members[U64(k)]
+        spin = row[site] >> 1
+        change += spin * bond_field(bonds, sample, row, site)
+        row[site] = -spin * mark
+    return 2 * bonds.unit * change
+
+
+@kernel
+def field_cost(bonds: Bonds, row: np.ndarray, members: np.ndarray, size: int) -> float:
+    """The change in the energy of the fields, if the marked members were flipped."""
+    cost = 0.0
+    if bonds.neighbours.has_fields:
+        for k in range(size):
+            cost += bonds.fields[members[U64(k)]] * row[members[U64(k)]]
+    return cost
+
+
+@kernel
+def metropolis_test(exponent: float, stream: Stream) -> tuple[bool, Stream]:
+    """True with probability min(1, exp(exponent))."""
+    draw, stream = uniform(stream)
+    return exponent >= 0 or draw < np.exp(exponent), stream
+
+
+@kernel
+def cluster_count(amount: float, stream: Stream) -> tuple[int, Stream]:
+    """A fraction of a cluster is grown by chance, which is exact because the spins have no say in it."""
+    draw, stream = uniform(stream)
+    return int(amount) + (draw < amount - int(amount)), stream
+
+
+@kernel
+def count_cluster(statistics: np.ndarray, size: int, passed_first_test: bool, accepted: bool) -> None:
+    statistics[PROPOSALS] += 1
+    statistics[FIRST_TEST] += passed_first_test
+    statistics[ACCEPTED] += accepted
+    statistics[SPINS] += size

@@ -1,0 +1,116 @@
+"""Houdayer's move (Eur. Phys. J. B 22, 479): two runs at one temperature trade a connected set of sites where they
+differ, which leaves the sum of their energies as it is.
+
+All ranks step one stream through every pair, so the two owners of a split pair grow the same cluster.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.streams import STREAM_WORDS, close_stream, open_stream, uniform
+from mpi_pt.kernels.structs import Struct, bind
+from mpi_pt.kernels.vector import bits_of, instruction, load, lowest_bit
+from mpi_pt.moves.clusters import (
+    U64,
+    Bonds,
+    against_plaquettes,
+    cluster_count,
+    count_cluster,
+    field_cost,
+    flip,
+    grow,
+    new_bonds,
+    new_members,
+)
+from mpi_pt.moves.move import Move, MoveSetup
+from mpi_pt.replicas.ladders import add_energy
+from mpi_pt.replicas.neighbours import Neighbours
+from mpi_pt.replicas.partners import own_replica
+from mpi_pt.replicas.replicas import WRITE_ROWS
+from mpi_pt.replicas.rows import SPAN, Rows
+from mpi_pt.replicas.saved import saved
+
+unsupported = against_plaquettes
+
+
+class Houdayer(Struct):
+    rows: Rows
+    bonds: Bonds
+    neighbours: Neighbours
+    members: np.ndarray
+    amounts: np.ndarray
+    stream: np.ndarray
+    statistics: np.ndarray
+
+    @staticmethod
+    @kernel
+    def joins(move: Any, partner: np.ndarray, row: np.ndarray, spin: int, entry: int, other: int, draw: int) -> Any:
+        return row[other] + partner[other] == 0
+
+
+def build(setup: MoveSetup) -> Move:
+    replicas, stream = setup.replicas, setup.replicas.random_words(setup.name, (1, STREAM_WORDS))
+    bonds, members = new_bonds(replicas.graph, replicas.spec.couplings), new_members(replicas.graph)
+    amounts = np.array(setup.plan.amounts)
+    move = Houdayer(replicas.rows, bonds, bonds.neighbours, members, amounts, stream, setup.statistics)
+    return Move(bind(_houdayer, move), WRITE_ROWS, {"stream": saved(stream)}, needs_partners=True)
+
+
+def _houdayer(move: Houdayer, _: int) -> int:
+    rows, ladders, bonds, members = move.rows, move.rows.ladders, move.bonds, move.members
+    stream = open_stream(move.stream, 0)
+    for unit in range(ladders.units):
+        for temperature in range(len(ladders.beta)):
+            first, second = own_replica(ladders, temperature, unit, 0), own_replica(ladders, temperature, unit, 1)
+            clusters, stream = cluster_count(move.amounts[temperature], stream)
+            for _cluster in range(clusters):
+                fraction, stream = uniform(stream)
+                if max(first, second) < 0:
+                    continue
+                row = rows.spins[first if first >= 0 else rows.partner[second]]
+                partner = rows.spins[second if second >= 0 else rows.partner[first]]
+                seed, size, change = _differing_site(row, partner, rows.sites, fraction), 0, 0.0
+                if seed >= 0:
+                    size = grow(move, partner, row, members, seed, stream)[0]
+                    change = field_cost(bonds, row, members, size)
+                    change += flip(bonds, unit // ladders.pairs, row, members, size, 1)
+                    for k in range(size):
+                        partner[members[U64(k)]] *= -1
+                if first >= 0:
+                    add_energy(ladders, first, change)
+                    count_cluster(move.statistics[unit, temperature], size, True, seed >= 0)
+                if second >= 0:
+                    add_energy(ladders, second, -change)
+    close_stream(move.stream, 0, stream)
+    return 0
+
+
+@kernel
+def _differing_site(row: np.ndarray, partner: np.ndarray, sites: int, fraction: float) -> int:
+    """The site that is `fraction` of the way through those where the rows differ, or -1 if there is none."""
+    count = 0
+    for first in range(0, sites, SPAN):
+        count += _ones(_differences(row, partner, sites, first))
+    skip = int(fraction * count)
+    for first in range(0, sites, SPAN):
+        word = _differences(row, partner, sites, first)
+        if skip < _ones(word):
+            for _ in range(skip):
+                word &= word - U64(1)
+            return first + lowest_bit(word)
+        skip -= _ones(word)
+    return -1
+
+
+@kernel
+def _differences(row: np.ndarray, partner: np.ndarray, sites: int, first: int) -> Any:
+    in_row = ~U64(0) >> U64(max(0, first + SPAN - sites))
+    return bits_of(load(row, first, SPAN) != load(partner, first, SPAN)) & in_row
+
+
+@instruction
+def _ones(word: Any) -> Any:
+    return types.int64, lambda _, builder, value: builder.ctpop(value)

@@ -1,0 +1,61 @@
+"""Swendsen and Wang's move (Phys. Rev. Lett. 58, 86): every cluster takes a sign from a heat bath in its field."""
+
+import numpy as np
+
+from mpi_pt.kernels.streams import close_stream, open_stream, uniform
+from mpi_pt.kernels.structs import Struct, bind
+from mpi_pt.moves.clusters import (
+    MARKED,
+    Bonds,
+    against_plaquettes,
+    bond_context,
+    count_cluster,
+    field_cost,
+    flip,
+    grow,
+    new_bonds,
+    new_members,
+)
+from mpi_pt.moves.move import Move, MoveSetup
+from mpi_pt.replicas.ladders import add_energy, label_of, sample_of, unit_of
+from mpi_pt.replicas.replicas import WRITE_ROWS
+from mpi_pt.replicas.rows import Rows
+
+unsupported = against_plaquettes
+
+
+class SwendsenWang(Struct):
+    rows: Rows
+    bonds: Bonds
+    members: np.ndarray
+    streams: np.ndarray
+    statistics: np.ndarray
+
+
+def build(setup: MoveSetup) -> Move:
+    replicas, streams = setup.replicas, setup.replicas.scalar_streams(setup.name)
+    bonds = new_bonds(replicas.graph, replicas.spec.couplings)
+    move = SwendsenWang(replicas.rows, bonds, new_members(replicas.graph), streams, setup.statistics)
+    return Move(bind(_swendsen_wang, move), WRITE_ROWS, {"streams": replicas.saved_by_replica(streams)})
+
+
+def _swendsen_wang(move: SwendsenWang, _: int) -> int:
+    ladders, bonds, members = move.rows.ladders, move.bonds, move.members
+    for replica in range(len(ladders.place)):
+        row, sample, temperature = move.rows.spins[replica], sample_of(ladders, replica), label_of(ladders, replica)
+        beta, statistics = ladders.beta[temperature], move.statistics[unit_of(ladders, replica), temperature]
+        context, stream, change = bond_context(bonds, sample, beta), open_stream(move.streams, replica), 0.0
+        for seed in range(move.rows.sites):
+            if row[seed] & 1:  # earlier clusters stay marked, so that each bond is tried once
+                size, stream = grow(bonds, context, row, members, seed, stream)
+                cost = field_cost(bonds, row, members, size)
+                draw, stream = uniform(stream)
+                flipped = draw < (1 / (1 + np.exp(beta * cost)) if bonds.neighbours.has_fields else 0.5)
+                if flipped:
+                    change += cost + flip(bonds, sample, row, members, size, MARKED)
+                count_cluster(statistics, size, True, flipped)
+        for site in range(move.rows.sites):
+            row[site] >>= 1
+        close_stream(move.streams, replica, stream)
+        add_energy(ladders, replica, change)
+    return 0
