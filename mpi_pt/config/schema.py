@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_va
 from mpi_pt.config import limits
 from mpi_pt.config.model import ModelConfig
 from mpi_pt.config.moves import Houdayer, Metropolis, Moves
+from mpi_pt.config.search import Search
 from mpi_pt.config.section import OptionError, Section, squash
 from mpi_pt.config.temperatures import Ladder, Temperatures
 from mpi_pt.config.values import FilePath, Flag, Integer, StepCount, as_list, between, check_range, to_integer, to_real
@@ -106,6 +107,7 @@ class Config(Section):
     )
     steps: Steps = Field(default_factory=Steps, description="How long to simulate.")
     record: Record = Field(default_factory=Record, description="What is stored.")
+    search: Search = Field(default_factory=Search, exclude=True, description="When `ground-state` stops.")
     seed: Annotated[Integer, between(0, limits.MAX_SEED)] = Field(
         default=1, description="Keys the disorder and the noise."
     )

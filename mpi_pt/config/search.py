@@ -1,0 +1,36 @@
+"""The `search` section: when a ground-state search stops."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from mpi_pt.config import limits
+from mpi_pt.config.durations import parse_duration
+from mpi_pt.config.section import Section
+from mpi_pt.config.values import Flag, Integer, Real, StepCount, between, to_real
+
+
+def _seconds(value: Any) -> float:
+    """A bare number is seconds here, as the key says, and not SLURM's minutes."""
+    is_duration = isinstance(value, str) and (":" in value or value.strip()[-1:].isalpha())
+    return parse_duration(value) if is_duration else to_real(value)
+
+
+class Search(Section):
+    hits: Annotated[Integer, between(1, 10**6)] = Field(
+        default=4, description="Independent runs that must reach a sample's best energy."
+    )
+    margin: Annotated[Real, between(1, 10**9)] = Field(
+        default=30.0, description="How many times longer a sample is searched than a run needs to reach its best."
+    )
+    early_stop: Flag = Field(default=True, description="False ignores hits and margin, and searches to the limit.")
+    target: Real | None = Field(default=None, description="Stop a sample at this total energy, or below.")
+    steps: StepCount | None = Field(
+        default=None, description="The limit on a sample's steps, summed over its runs. Automatic when absent."
+    )
+    seconds: Annotated[float, BeforeValidator(_seconds), between(0, 10**9, above=True)] | None = Field(
+        default=None, description="The limit on the search time of each shard, which its samples share."
+    )
+    run_steps: StepCount | None = Field(
+        default=None, description="The length of every run. When absent, runs lengthen as a sample proves hard."
+    )
