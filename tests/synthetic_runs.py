@@ -152,7 +152,6 @@ def scaling_runs(seed, sizes=(4, 6, 8, 10, 12), samples=4096, *, tc=TC, p=0.5, n
         run = synthetic_run(seed, 1, temperatures=len(ladder), disorder=1, bins=2, per_bin=50)
         records = {name: np.broadcast_to(value, (samples, *value.shape[1:])) for name, value in run.records.items()}
         records |= {name: value[:, None, :, None].repeat(4, axis=3) for name, value in means.items()}
-        records |= {name: records["energy"].mean(axis=1, keepdims=True) for name in ("link_overlap",)}
         steady = ("energy", "energy2", "abs_m", "m2", "m4", "m2_k", "link_overlap")
         records |= {name: np.broadcast_to(0.5, records[name].shape) for name in steady}
         records = {name: value for name, value in records.items() if not name.startswith("warmup")}

@@ -5,7 +5,7 @@ from operator import itemgetter
 import numpy as np
 
 from mpi_pt.analysis.averaging import ENOUGH_UNITS, Series, noise_block, thermal_jackknives, weighted_sum
-from mpi_pt.analysis.observables import Chunks, Records, couples_runs, is_glassy, pair_means, run_series
+from mpi_pt.analysis.observables import Chunks, Records, couples_runs, is_glassy, pair_means, run_series, whole_pairs
 from mpi_pt.analysis.resampling import Estimate, quotient, run_starts
 from mpi_pt.config.schema import Config
 from mpi_pt.storage.plan import Plan
@@ -54,9 +54,9 @@ def _shares(weights: np.ndarray) -> np.ndarray:
     return np.nan_to_num(quotient(weights, weights.sum(axis=-1, keepdims=True)))
 
 
-def _whole_pairs(records: Records, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _pair_bins(records: Records, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Time-bin means and measurements of each pair of runs, as the warm-up has them, or of the only run."""
-    pairs = max(1, records["energy"].shape[1] // 2)
+    pairs = whole_pairs(records["energy"].shape[1])
     values = pair_means(records[name]) if name in OF_RUNS else records[name]
     series = Series({name: values[:, :pairs]}, records["measurements"][:, :pairs]).filled()
     return series.values[name], series.weights
@@ -86,7 +86,7 @@ class Drift:
         name, runs = self._name, records["energy"].shape[1]
         if name not in records or (runs == 1 and name not in OF_RUNS):
             return
-        values, weights = _whole_pairs(records, name)
+        values, weights = _pair_bins(records, name)
         pairs = values.shape[1]
         first = np.arange(weights.shape[2]) < weights.shape[2] // 2
         early, late = _shares(weights * first), _shares(weights * ~first)
@@ -187,7 +187,7 @@ def history(chunks: Chunks, name: str) -> Estimate:
     """
     scatter = Scatter()
     for _, records in chunks((name, f"warmup_{name}", "measurements", "energy")):
-        values, weights = _whole_pairs(records, name)
+        values, weights = _pair_bins(records, name)
         measured = weighted_sum(values, _shares(weights))[..., None]
         absent = np.full((*measured.shape[:3], WARMUP_BINS), np.nan)
         bins = np.concatenate([records.get(f"warmup_{name}", absent)[:, : values.shape[1]], measured], axis=3)

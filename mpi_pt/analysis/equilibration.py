@@ -8,7 +8,7 @@ import numpy as np
 
 from mpi_pt.analysis.averaging import ENOUGH_UNITS, weighted_sum
 from mpi_pt.analysis.drift import WATCHED, Drift, Memory, Scatter, threshold
-from mpi_pt.analysis.observables import Records, pair_series, run_series
+from mpi_pt.analysis.observables import Records, pair_series, run_series, whole_pairs
 from mpi_pt.analysis.resampling import quotient
 from mpi_pt.config.schema import Config
 from mpi_pt.storage.plan import Plan
@@ -43,10 +43,16 @@ class Verdict:
         return "equilibrated" if self else "NOT equilibrated: " + "; ".join(self.reasons)
 
 
+def _one_passage(records: Records) -> float:
+    """In round trips per replica."""
+    _, runs, temperatures, _ = records["energy"].shape
+    return 1 / (2 * min(runs, 2 * whole_pairs(runs)) * temperatures)
+
+
 def round_trips(records: Records) -> np.ndarray:
     """Round trips per replica of each sample while measuring, in whole and half trips."""
-    replicas = records["energy"].shape[1] * records["energy"].shape[2]
-    return (records["ups"] + records["downs"]).sum(axis=(1, 2)) / (2 * replicas)
+    passages = (records["ups"] + records["downs"])[:, : whole_pairs(records["energy"].shape[1])]
+    return passages.sum(axis=(1, 2)) * _one_passage(records)
 
 
 class RoundTrips:
@@ -54,11 +60,10 @@ class RoundTrips:
 
     def __init__(self, plan: Plan, config: Config, standard: Standard) -> None:
         self._demanded = config.exchange.kind != "none" and len(plan.temperatures) > 1
-        self._plan = plan
         self._config = config
         self._standard = standard
         self._sums = np.zeros(3)  # samples, their trips, and what one more passage would add
-        self.hard = np.empty(0, dtype=np.int64)
+        self._hard = [np.empty(0, dtype=np.int64)]
 
     def add(self, samples: np.ndarray, records: Records) -> None:
         if not self._demanded:
@@ -67,9 +72,13 @@ class RoundTrips:
         stretch = 1 + records["equilibration_steps"].mean(axis=1) / measured
         trips = round_trips(records) * stretch
         # A short measurement may miss a passage by chance, so each sample is granted one.
-        granted = stretch / (2 * records["energy"].shape[1] * len(self._plan.temperatures))
-        self.hard = np.concatenate([self.hard, samples[trips + granted <= self._standard.round_trips]])
+        granted = stretch * _one_passage(records)
+        self._hard.append(samples[trips + granted <= self._standard.round_trips])
         self._sums += len(samples), trips.sum(), granted.sum()
+
+    @property
+    def hard(self) -> np.ndarray:
+        return np.concatenate(self._hard)
 
     def reasons(self) -> list[str]:
         if not self._demanded:
@@ -79,7 +88,7 @@ class RoundTrips:
         if (trips + granted / samples) / samples <= needed:
             return [f"a replica makes {trips / samples:.2g} round trips in the whole run, and {needed:g} is needed"]
         if len(self.hard) > self._standard.hard_share * samples:
-            return [f"{len(self.hard)} of {samples:.0f} samples make under {needed:g} round trip per replica"]
+            return [f"{len(self.hard)} of {samples:.0f} samples make fewer round trips per replica than {needed:g}"]
         return []
 
 

@@ -57,6 +57,11 @@ def pair_means(values: np.ndarray) -> np.ndarray:
     return means
 
 
+def whole_pairs(runs: int) -> int:
+    """How many pairs to read counts from. The last of an odd number of runs has a partner that was not kept."""
+    return max(1, runs // 2)
+
+
 def run_series(records: Records, names: tuple[str, ...], coupled: bool) -> Series:
     """Records of single runs. If a move couples the two runs of a pair, the pair is the independent unit."""
     values = {name: records[name] for name in names if name in records}

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpi_pt.analysis.averaging import ENOUGH_UNITS, Series
 from mpi_pt.analysis.distributions import energy_extent
-from mpi_pt.analysis.observables import Observable, Records, binder, pair_means
+from mpi_pt.analysis.observables import Observable, Records, binder, pair_means, whole_pairs
 from mpi_pt.analysis.resampling import Jackknife, Means, Resamples, quotient, split
 from mpi_pt.analysis.results import SizeResults
 from mpi_pt.analysis.reweighting import canonical_weights, log_density_of_states
@@ -98,6 +98,9 @@ class _Reader:
         """For each sample, or with `parts` for that many groups of pairs and time blocks."""
         seen = 0
         for samples, records in self._result.chunks(_RECORDS):
+            pairs = whole_pairs(self._result.config.runs)
+            by_run = (*MOMENTS, "energy2")
+            records = {name: values[:, : pairs * (1 + (name in by_run))] for name, values in records.items()}
             sums, energies = _bin_sums(records, time_blocks)
             self._note_variances(records, sums, energies)
             cells = int(np.prod(sums.shape[1:4]))
@@ -132,7 +135,7 @@ def _sample_by_sample(result: SizeResults, reader: _Reader, temperatures: np.nda
 
 def _pooled(result: SizeResults, reader: _Reader, temperatures: np.ndarray) -> Resamples | None:
     """All runs share one density of states, which is solved again without each part of the data."""
-    pairs = result.samples * ((result.config.runs + 1) // 2)
+    pairs = result.samples * whole_pairs(result.config.runs)
     time_blocks = 1
     if pairs < ENOUGH_UNITS and result.plan.histogram_time_bins > 1:
         direct_parts = len(result.formulas["energy"].resamples.terms[0].scales)

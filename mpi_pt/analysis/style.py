@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mpi_pt.analysis.results import SizeResults, verdict_line
+from mpi_pt.errors import InputError
 
 PANEL = (3.4, 2.7)  # inches: one column of a journal
 MARKERS = "osD^v<>pP*Xh"
@@ -45,6 +46,8 @@ class Plot(Figure):
 
 def panels(count: int, results: Sequence[SizeResults], columns: int = 2) -> tuple[Plot, list[Axes]]:
     """A grid of panels, headed by the verdict on the results that it will show."""
+    if not count:
+        raise InputError("these results have nothing to show in this figure")
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Plot(figsize=(PANEL[0] * columns, PANEL[1] * rows + 0.2), layout="constrained")
