@@ -10,12 +10,14 @@ from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 _MARGIN_SHARE, _LONGEST_MARGIN = 0.1, 120.0  # left for start-up and the last checkpoint
+_ECHO_SECONDS = 1.0  # one Ctrl-C can arrive twice: from the terminal, and from the launcher
 
 
 class Deadline:
     def __init__(self, walltime: float = math.inf) -> None:
         self._end = time.monotonic() + walltime - min(_MARGIN_SHARE * walltime, _LONGEST_MARGIN)
         self._signal: str | None = None
+        self._interrupted = math.inf
 
     @property
     def reason(self) -> str | None:
@@ -24,10 +26,14 @@ class Deadline:
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Handlers only set a flag, so that work stops between steps."""
+        """Handlers only set a flag, so that work stops between steps. A second Ctrl-C does not wait."""
 
         def note(number: int, _: FrameType | None) -> None:
             self._signal = signal.Signals(number).name
+            if number == signal.SIGINT:
+                self._interrupted = min(self._interrupted, time.monotonic())
+                if time.monotonic() - self._interrupted > _ECHO_SECONDS:
+                    raise KeyboardInterrupt
 
         in_main_thread = threading.current_thread() is threading.main_thread()
         previous = {number: signal.signal(number, note) for number in _SIGNALS if in_main_thread}

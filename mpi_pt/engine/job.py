@@ -1,5 +1,6 @@
 """A job works through batches in short slices, saving as it goes, until they are done or it must stop."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Protocol
 from mpi_pt.config.shards import Shard
 from mpi_pt.engine.deadline import Deadline
 from mpi_pt.engine.progress import Report, progress
+from mpi_pt.engine.roll_call import News, RollCall
 from mpi_pt.engine.schedule import Task, assign
 from mpi_pt.engine.team import Team
 from mpi_pt.engine.world import World
@@ -18,6 +20,7 @@ from mpi_pt.storage.folder import Folder
 from mpi_pt.storage.plan import BatchId
 from mpi_pt.storage.records import Snapshot
 from mpi_pt.storage.segments import Entry
+from mpi_pt.storage.together import POLL_SECONDS, meet
 
 CHECKPOINT_SECONDS = 900.0
 _SLICE_SECONDS = 0.1  # between looks at the clock and the signals
@@ -55,7 +58,7 @@ class Job:
 
     def check_deadline(self) -> None:
         """Collective over the world: for pilots that are short enough to start again."""
-        self._stop_if(self.deadline.reason)
+        self._stop_if(self.deadline.reason is not None)
 
     def work(
         self,
@@ -64,26 +67,31 @@ class Job:
         start: Callable[[BatchId, Team], Resumable],
         folder: Folder,
         index: dict[BatchId, Entry],
+        share_done: float = 0.0,
     ) -> None:
-        """Collective. Leave each task's last snapshot in the folder, carrying on from those in its index."""
+        """Collective. Leave each task's last snapshot in the folder, carrying on from those in its index.
+
+        Progress is shown from `share_done`, which is what earlier jobs did.
+        """
         assigned = assign(tasks, self.world.size, self.ranks_per_ladder)
-        own = [(task, ranks) for task, ranks in assigned if self.world.rank in ranks]
-        costs = [task.steps * task.workload.seconds(len(ranks)) for task, ranks in own]
+        own = [(task, self.world.team(ranks)) for task, ranks in assigned if self.world.rank in ranks]
+        costs = [task.steps * task.workload.seconds(team.size) for task, team in own]
         shown = self.world.leads and not self.quiet
-        reason = None
         with progress(title) if shown else nullcontext(None) as report:
-            worker = _Worker(self, folder, index, sum(costs), report)
-            for (task, ranks), cost in zip(own, costs, strict=True):
-                team = self.world.team(ranks)
+            worker = _Worker(self, folder, index, sum(costs), share_done, report)
+            for (task, team), cost in zip(own, costs, strict=True):
+                meet(team.comm, worker.keep_in_touch)
                 # A team that has met must not wait for a member who has stopped, so all ask before every task.
-                if not (reason := worker.halted(team)):
+                if not worker.halted(team):
                     worker.run(task, cost, team, start(task.batch, team))
             worker.flush()
-        self._stop_if(reason or worker.stopped_by)
+            worker.wait_for_the_others()
+        self._stop_if(worker.stopped)
 
-    def _stop_if(self, reason: str | None) -> None:
+    def _stop_if(self, stopped: bool) -> None:
         self.world.meet()
-        if reason := next(filter(None, self.world.gather(reason)), None):
+        if any(self.world.gather(stopped)):
+            reason = next(filter(None, self.world.gather(self.deadline.reason)))
             raise Stopped(f"stopped by {reason}; the work so far is saved, and repeating the command carries on")
 
 
@@ -91,19 +99,34 @@ class _Worker:
     """One rank's pass through its tasks."""
 
     def __init__(
-        self, job: Job, folder: Folder, index: dict[BatchId, Entry], cost: float, report: Report | None
+        self,
+        job: Job,
+        folder: Folder,
+        index: dict[BatchId, Entry],
+        cost: float,
+        share_done: float,
+        report: Report | None,
     ) -> None:
         self._job, self._folder, self._index, self._report = job, folder, dict(index), report
         self._finished: list[Snapshot] = []
-        self._began = self._flushed = self._reported = time.monotonic()
-        self._cost, self._cost_done = cost, 0.0
-        self._has_worked = False  # even a job with no time at all gets somewhere
-        self.stopped_by: str | None = None
+        self._flushed = self._shown = self._reported = time.monotonic()
+        self._cost, self._cost_done, self._share_done = cost, 0.0, share_done
+        self._first_slice: tuple[float, float] | None = None  # its end and its cost: the pace leaves compiling out
+        self._roll_call, self._own = RollCall(job.world), News()
+        self.stopped = False  # with work left
 
-    def halted(self, team: Team) -> str | None:
-        own = self.stopped_by or (self._job.deadline.reason if self._has_worked else None)
-        self.stopped_by = next(filter(None, team.gather(own)), None)
-        return self.stopped_by
+    def halted(self, team: Team) -> bool:
+        asked = self._job.deadline.reason is not None or self._roll_call.heard.must_stop
+        has_worked = self._first_slice is not None  # even a job with no time at all gets somewhere
+        self.stopped = any(team.gather(self.stopped or (asked and has_worked)))
+        return self.stopped
+
+    def wait_for_the_others(self) -> None:
+        self._own = News(busy=False, share_left=self._own.share_left * self.stopped, seconds_left=0)
+        self.keep_in_touch()
+        while self._roll_call.heard.busy:
+            time.sleep(POLL_SECONDS)
+            self.keep_in_touch()
 
     def run(self, task: Task, cost: float, team: Team, batch: Resumable) -> None:
         if entry := self._index.get(task.batch):
@@ -113,9 +136,10 @@ class _Worker:
         while batch.steps_left:
             began = time.monotonic()
             made = batch.advance(steps)
-            now, steps_made, self._has_worked = time.monotonic(), steps_made + made, True
+            now, steps_made = time.monotonic(), steps_made + made
             self._cost_done = cost_before + cost * steps_made / (steps_made + batch.steps_left)
-            self._tell(now)
+            self._note_pace(now)
+            self.keep_in_touch()
             if not batch.steps_left:
                 break
             paced = max(1, min(int(made * _SLICE_SECONDS / max(now - began, 1e-6)), 16 * steps))
@@ -124,7 +148,7 @@ class _Worker:
                 if snapshot := batch.snapshot():
                     self.flush()
                     self._write([snapshot])
-                if self.stopped_by:
+                if self.stopped:
                     return
                 saved = time.monotonic()
             self._flush_if_due()
@@ -151,11 +175,24 @@ class _Worker:
                 self._folder.discard(previous)
             self._index[entry.batch] = entry
 
-    def _tell(self, now: float) -> None:
-        done = self._cost_done / self._cost if self._cost else 0.0
-        left = (now - self._began) * (1 - done) / done if done > 0 else None
-        if self._report:
+    def _note_pace(self, now: float) -> None:
+        began, cost_before = self._first_slice = self._first_slice or (now, self._cost_done)
+        cost_left, cost_timed = max(0.0, self._cost - self._cost_done), self._cost_done - cost_before
+        self._own = News(
+            share_left=cost_left / self._cost if self._cost else 0.0,
+            seconds_left=(now - began) * cost_left / cost_timed if cost_timed > 0 else math.inf,
+        )
+
+    def keep_in_touch(self) -> None:
+        """Pass on a signal that only this rank may have had, and show the progress of the slowest rank."""
+        job, now = self._job, time.monotonic()
+        self._roll_call.exchange(self._own._replace(must_stop=job.deadline.reason is not None))
+        heard = self._roll_call.heard
+        done = 1 - heard.share_left * (1 - self._share_done)
+        left = heard.seconds_left if math.isfinite(heard.seconds_left) else None
+        if self._report and now - self._shown >= _SLICE_SECONDS:
             self._report(done, left)
-        if self._job.world.leads and self._folder is self._job.folder and now - self._reported >= _REPORT_SECONDS:
-            self._folder.report_progress(self._job.shard, done, left)
+            self._shown = now
+        if job.world.leads and self._folder is job.folder and now - self._reported >= _REPORT_SECONDS:
+            self._folder.report_progress(job.shard, done, left)
             self._reported = now

@@ -1,29 +1,45 @@
 """Progress on standard error: a bar on a terminal, and a few plain lines in a batch log."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from pathlib import Path
 
 Report = Callable[[float, float | None], None]  # the fraction done, and the seconds left
 _FIRST_LINE_SECONDS, _LONGEST_SILENCE = 30.0, 1800.0
+_LAUNCHERS = ("hydra_pmi_proxy", "mpiexec", "mpirun", "prterun", "orterun")
 
 
 def _time_left(seconds: float | None) -> str:
     return "" if seconds is None else f"{timedelta(seconds=round(seconds))} left"
 
 
+def _on_terminal() -> bool:
+    """A launcher gives its ranks a pipe, so under one it is the launcher's standard error that counts."""
+    terminal, parent = sys.stderr.isatty(), os.getppid()
+    with suppress(OSError):  # only Linux tells
+        while (process := Path(f"/proc/{parent}")).joinpath("comm").read_text().startswith(_LAUNCHERS):
+            terminal = os.readlink(process / "fd/2").startswith(("/dev/pts/", "/dev/tty"))
+            parent = int((process / "stat").read_text().rpartition(")")[2].split()[1])
+    return terminal
+
+
 @contextmanager
 def progress(title: str) -> Iterator[Report]:
-    if sys.stderr.isatty():
+    if _on_terminal():
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-        columns = (TextColumn(title), BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"))
-        with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-            task = bar.add_task("", total=1)
-            yield lambda done, left: bar.update(task, completed=done, description=_time_left(left), refresh=True)
+        name, time_left = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[left]}")
+        columns = (name, BarColumn(20), TaskProgressColumn(), time_left)
+        console = Console(stderr=True, force_terminal=True)
+        with Progress(*columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False) as bar:
+            console.show_cursor()  # a killed job would leave it hidden
+            task = bar.add_task(title, total=1, left="")
+            yield lambda done, left: bar.update(task, completed=done, left=_time_left(left), refresh=True)
         return
     started, due = time.monotonic(), _FIRST_LINE_SECONDS
 

@@ -10,16 +10,16 @@ from typing import Any
 
 from mpi_pt.engine.team import Team, Value
 from mpi_pt.errors import InputError, Stopped, StorageError
+from mpi_pt.storage.together import POLL_SECONDS, meet, on_all, on_leader
 
 _LAUNCHER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-_POLL_SECONDS = 0.002
+_PATIENCE_SECONDS = 5.0  # for the other ranks to meet the same bad input or bad file
 
 
 class World(Team):
     def __init__(self, comm: Any = None) -> None:
         super().__init__(comm if comm is not None else _launched_comm())
         self._teams: dict[tuple[int, ...], Team] = {}
-        self._agreed: BaseException | None = None
 
     def team(self, ranks: tuple[int, ...]) -> Team:
         """Collective over those ranks alone."""
@@ -28,48 +28,50 @@ class World(Team):
         return self._teams[ranks]
 
     def meet(self) -> None:
-        """A barrier at which ranks that are early leave the processor to the others."""
-        if self.size > 1:
-            request = self.comm.Ibarrier()
-            while not request.Test():
-                time.sleep(_POLL_SECONDS)
+        meet(self.comm)
 
     def on_all(self, action: Callable[[], Value]) -> Value:
-        """Each rank's own result. If any rank meets bad input or a bad file, all raise that error."""
-        failure: Exception | None = None
-        try:
-            result = action()
-        except (InputError, StorageError) as error:
-            failure = error
-        self.meet()
-        if failures := [error for error in self.gather(failure) if error]:
-            self._agreed = failure or failures[0]
-            raise self._agreed
-        return result
+        return on_all(self.comm, action)
 
     def on_leader(self, action: Callable[[], Value]) -> Value:
-        """The first rank acts, and all get its result or its error."""
-        result: Any = self.on_all(action if self.leads else lambda: None)  # type: ignore[arg-type]
-        return self.leaders(result)
+        return on_leader(self.comm, action)
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """End the whole job on a failure that the other ranks know nothing of, and would wait on for ever."""
+        """Collective. End the whole job on a failure that other ranks know nothing of, and would wait on for ever."""
+        if self.size == 1:
+            yield
+            return
+        failed = self.comm.Dup()  # the others may be in any collective of the world's own
         try:
             yield
-        except BaseException as error:
-            if self.size == 1 or error is self._agreed or isinstance(error, InputError | Stopped):
+        except Stopped:
+            raise
+        except (InputError, StorageError) as error:
+            if _all_arrive(failed):
                 raise
-            explained = isinstance(error, StorageError)
-            print(f"mpi-pt: rank {self.rank}: {error if explained else traceback.format_exc()}", file=sys.stderr)
-            sys.stderr.flush()
-            time.sleep(0.1)  # the launcher drops what it has not yet forwarded
-            self.comm.Abort(1)
+            self._abort(str(error), 2 if isinstance(error, InputError) else 1)
+        except BaseException:
+            self._abort(traceback.format_exc(), 1)
         finally:
-            for team in self._teams.values():
-                if team.comm is not None:
-                    team.comm.Free()
+            for comm in (failed, *(team.comm for team in self._teams.values() if team.size > 1)):
+                comm.Free()
             self._teams.clear()
+
+    def _abort(self, message: str, status: int) -> None:
+        print(f"mpi-pt: rank {self.rank}: {message}", file=sys.stderr, flush=True)
+        time.sleep(0.1)  # the launcher drops what it has not yet forwarded
+        self.comm.Abort(status)
+        os._exit(status)  # MPICH's Abort may return before the launcher has acted
+
+
+def _all_arrive(comm: Any) -> bool:
+    request, end = comm.Ibarrier(), time.monotonic() + _PATIENCE_SECONDS
+    while not request.Test():
+        if time.monotonic() > end:
+            return False
+        time.sleep(POLL_SECONDS)
+    return True
 
 
 def _launched_comm() -> Any:
@@ -77,7 +79,7 @@ def _launched_comm() -> Any:
         from mpi4py import MPI
 
         comm = MPI.COMM_WORLD
-    except RuntimeError:  # no MPI library, which one process does not need
+    except (ImportError, RuntimeError):  # no MPI library, which one process does not need
         comm = None
     variable = next((name for name in _LAUNCHER_SIZES if os.environ.get(name, "").isdigit()), None)
     if variable and int(os.environ[variable]) > 1 and (comm is None or comm.size == 1):

@@ -1,13 +1,12 @@
 """Collecting the segments of a finished run into its results file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from mpi_pt.errors import InputError, StorageError
 from mpi_pt.storage.blocks import Blocks, chunked, finished_blocks
 from mpi_pt.storage.files import explaining_failure, locked, remove_temporaries, replacing, sync
 from mpi_pt.storage.folder import Folder
@@ -15,8 +14,8 @@ from mpi_pt.storage.manifest import Manifest
 from mpi_pt.storage.results import dataset_name, draft_results
 from mpi_pt.storage.sealed import Draft
 from mpi_pt.storage.segments import Entry
+from mpi_pt.storage.together import meet, on_all, on_leader
 
-T = TypeVar("T")
 Work = dict[int, dict[int, list[Entry]]]  # by size and block of samples
 
 
@@ -28,18 +27,17 @@ def collect(folder: Folder, comm: Any = None) -> bool:
     import h5py
 
     parallel = comm is not None and h5py.get_config().mpi
-    if comm is not None:
-        comm.Barrier()  # every rank's segments are in place
+    meet(comm)  # every rank's segments are in place
     with ExitStack() as held:
         collection = _Collection(folder, held)
-        if not _on_first_rank(comm, lambda: collection.begin("mpio" if parallel else "serial")):
-            return _on_first_rank(comm, lambda: collection.up_to_date)
+        if not on_leader(comm, lambda: collection.begin("mpio" if parallel else "serial")):
+            return on_leader(comm, lambda: collection.up_to_date)
         if parallel:
             path, manifest, share = comm.scatter(collection.shares(comm.size) if comm.rank == 0 else None)
-            _on_every_rank(comm, lambda: _write_through_mpio(folder, path, manifest, share, comm))
+            on_all(comm, lambda: _write_through_mpio(folder, path, manifest, share, comm))
         else:
-            _on_first_rank(comm, collection.write_alone)
-        _on_first_rank(comm, collection.finish)
+            on_leader(comm, collection.write_alone)
+        on_leader(comm, collection.finish)
     return True
 
 
@@ -118,24 +116,3 @@ def _write_through_mpio(folder: Folder, path: Path, manifest: Manifest, work: Wo
             for name, first, values in _slices(folder, manifest, work):
                 file[name][first : first + len(values)] = values
         sync(path)
-
-
-def _on_every_rank(comm: Any, action: Callable[[], T]) -> T:
-    """Return the first rank's value everywhere, or raise everywhere if any rank failed."""
-    if comm is None:
-        return action()
-    try:
-        value = action()
-    except Exception as error:
-        explained = isinstance(error, InputError | StorageError)
-        comm.allgather(error if explained else StorageError(f"Rank {comm.rank} could not collect results: {error!r}"))
-        raise
-    outcomes = comm.allgather(value)
-    for outcome in outcomes:
-        if isinstance(outcome, Exception):
-            raise outcome
-    return outcomes[0]
-
-
-def _on_first_rank(comm: Any, action: Callable[[], T]) -> Any:
-    return _on_every_rank(comm, action if comm is None or comm.rank == 0 else lambda: None)

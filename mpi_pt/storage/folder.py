@@ -1,6 +1,7 @@
 """The output folder of a run, shared by its ranks, its shards and its readers."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 from mpi_pt.config.schema import Config
 from mpi_pt.config.shards import Shard
 from mpi_pt.errors import InputError, StorageError
-from mpi_pt.storage.files import explaining_failure, locked, remove_temporaries, sync
+from mpi_pt.storage.files import explaining_failure, is_locked, locked, remove_temporaries, sync
 from mpi_pt.storage.jobs import Jobs, owner
 from mpi_pt.storage.manifest import REMEDY, ArrayGeometry, Manifest, merged, read_manifest, write_manifest
 from mpi_pt.storage.plan import BatchId, Plan
@@ -112,12 +113,15 @@ class Folder:
         return self._segments[name]
 
     def read(self, entry: Entry) -> Snapshot:
+        """That snapshot, or a later one that has replaced it: shards work on the same pilots."""
         if not entry.file:
             raise StorageError(f"{self.segments_path} no longer holds {entry.batch}. Only its results are left.")
         try:
             return self.segment(entry.file).snapshot(entry.row)
         except FileNotFoundError:
-            return self.read(self.relocate([entry])[0])
+            self._scan()
+            latest = self._latest.get(entry.batch, entry)
+            return self.read(latest if latest.step > entry.step else self.relocate([entry])[0])
 
     def relocate(self, entries: list[Entry]) -> list[Entry]:
         """Find the same snapshots again, after a segment was deleted in favour of a copy."""
@@ -153,6 +157,11 @@ class Folder:
         self._scan()
         for name in list(self._segments):
             self._delete_if_superseded(name)
+
+    def remove_pilots(self, shard: Shard) -> None:
+        """For a finished run. Another shard that has no batches of its own may still be working on them."""
+        if not any(is_locked(self.jobs.lock(other)) for other in self.jobs.started() if other != shard):
+            shutil.rmtree(self.pilots_path, ignore_errors=True)
 
     def report_progress(self, shard: Shard, fraction: float, seconds_left: float | None) -> None:
         self.jobs.report(shard, fraction, seconds_left)

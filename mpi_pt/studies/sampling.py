@@ -1,7 +1,6 @@
 """`run`: plan each size, simulate this shard's batches, and collect the results."""
 
 import os
-import shutil
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,9 +47,9 @@ def run(
         with claimed(job, folder, chosen.shard, stored) as array:
             manifest = _plan(job, folder, settings, graphs, array)
             _simulate(job, folder, manifest, settings, graphs)
-            complete = world.on_all(lambda: collect(folder, world.comm))
+            complete = collect(folder, world.comm)
             if complete and world.leads:
-                shutil.rmtree(folder.pilots_path, ignore_errors=True)
+                folder.remove_pilots(job.shard)
         job.say(f"results in {folder.results_path}" if complete else f"shard {job.shard} is finished; others are not")
         return world.on_all(lambda: load(folder.path))
 
@@ -103,6 +102,7 @@ def describe(plan: Plan) -> str:
 
 def _simulate(job: Job, folder: Folder, manifest: Manifest, config: Config, graphs: dict[int, Graph]) -> None:
     index, measure, tasks = job.world.on_leader(folder.index), config.steps.measure, []
+    whole = 0.0
     for size in graphs:
         plan = manifest.plans[size]
         each_step = workload(config, plan)
@@ -110,6 +110,7 @@ def _simulate(job: Job, folder: Folder, manifest: Manifest, config: Config, grap
             entry = index.get(batch)
             if shard_of(batch, plan, config.runs, job.shard.count) != job.shard.index:
                 continue
+            whole += (plan.equilibrate + measure) * each_step.seconds(1)
             if not entry or entry.measured < measure:
                 warmup_left = max(0, plan.equilibrate - (entry.step if entry else 0))
                 tasks.append(Task(batch, each_step, warmup_left + measure - (entry.measured if entry else 0)))
@@ -119,5 +120,6 @@ def _simulate(job: Job, folder: Folder, manifest: Manifest, config: Config, grap
         lambda batch, team: Sampler(config, manifest.plans[batch.size], graphs[batch.size], batch, team),
         folder,
         index,
+        share_done=1 - sum(task.steps * task.workload.seconds(1) for task in tasks) / whole if tasks else 1.0,
     )
     job.world.on_leader(folder.prune)
