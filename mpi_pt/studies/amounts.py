@@ -8,6 +8,10 @@ from mpi_pt.engine.engine import applications_per_step
 from mpi_pt.engine.job import Job
 from mpi_pt.replicas.graph import Graph
 from mpi_pt.storage.plan import MovePlan
+from mpi_pt.studies.local_times import canonical_times, flip_rates
+from mpi_pt.studies.pilots import rounded
+
+_LOWEST_FLIP_RATE = 0.01  # per sweep; bounds BKL's time where the pilot was frozen but a replica may not be
 
 
 def plan_moves(job: Job, config: Config, graph: Graph, temperatures: tuple[float, ...]) -> tuple[MovePlan, ...]:
@@ -25,7 +29,13 @@ def _planned(job: Job, config: Config, move: MoveOptions, graph: Graph, temperat
         from mpi_pt.studies.cluster_amounts import plan_cluster_move
 
         return plan_cluster_move(job, config, move, graph, temperatures)
-    return _nominal(config, move, graph, temperatures)
+    stated = _nominal(config, move, graph, temperatures)
+    if isinstance(move.sweeps, Autocorrelation):
+        return MovePlan(amounts=rounded(canonical_times(job, config, move, graph, temperatures).mean * stated.amounts))
+    if isinstance(move, Bkl) and move.flips and not move.fixed_flips:
+        rates = np.maximum(flip_rates(job, config, graph, temperatures), _LOWEST_FLIP_RATE)
+        return MovePlan(amounts=rounded(graph.spins / rates * stated.amounts))
+    return stated
 
 
 def _nominal(config: Config, move: MoveOptions, graph: Graph, temperatures: tuple[float, ...]) -> MovePlan:

@@ -1,0 +1,131 @@
+"""Sites listed by what their flip would cost, so that BKL finds one in constant time.
+
+Costs are whole numbers of a unit, so updating them never drifts. The classes do not depend on the temperature,
+so the lists survive an exchange.
+"""
+
+import numpy as np
+
+from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.structs import Constant, Struct
+from mpi_pt.replicas.neighbours import Neighbours, entries, new_neighbours
+from mpi_pt.replicas.replicas import Replicas
+
+U64 = np.uint64
+_MOST_CLASSES = 12
+_FRACTION_BITS = 38  # of real couplings; a site with 2**24 of the largest still fits in 64 bits
+
+
+class FlipClasses(Struct):
+    """Class k holds the costs from k << shift. The first also holds all lower ones, and the last all higher ones."""
+
+    neighbours: Neighbours  # in whole units
+    plaquette: int
+    unit: float  # a flip changes the energy by 2 × unit × cost
+    shift: int
+    classes: Constant
+    sharp: Constant  # the sites of a class all flip at one rate
+    cost: np.ndarray  # (table, site)
+    position: np.ndarray  # (table, site) in the list of its class
+    members: np.ndarray  # (table, class, position)
+    counts: np.ndarray  # (table, class)
+
+
+def new_flip_classes(replicas: Replicas, tables: int) -> FlipClasses:
+    graph, ensemble = replicas.graph, replicas.graph.ensemble
+    shift = 0 if (graph.degrees % 2).any() else 1
+    classes = (int(graph.degrees.max()) >> shift) + 1
+    sharp = ensemble.common_strength is not None and classes <= _MOST_CLASSES
+    if sharp:
+        unit = ensemble.common_strength or 1.0
+    else:
+        # Within a class the rate then varies by a factor near e at the lowest temperature, and by less above it.
+        unit, classes = ensemble.scale * 2.0**-_FRACTION_BITS, _MOST_CLASSES
+        shift = int(np.clip(np.rint(np.log2(replicas.spec.temperatures[0] / (2 * unit))), 0, 58))
+    whole, index = np.int8 if sharp else np.int64, np.uint16 if graph.spins <= 2**16 else np.uint32
+    neighbours = new_neighbours(graph, replicas.spec.couplings, whole, unit)
+    return FlipClasses(
+        neighbours=neighbours,
+        plaquette=int(neighbours.plaquette_coupling),
+        unit=float(unit),
+        shift=Constant(shift) if sharp else shift,
+        classes=Constant(classes),
+        sharp=Constant(sharp),
+        cost=np.zeros((tables, graph.spins), whole),
+        position=np.zeros((tables, graph.spins), index),
+        members=np.zeros((tables, classes, graph.spins), index),
+        counts=np.zeros((tables, classes), np.uint64),
+    )
+
+
+@kernel
+def class_of(lists: FlipClasses, cost: int) -> np.uint64:
+    level = max(np.int64(cost), 0) >> lists.shift
+    return U64(level if lists.sharp else min(level, lists.classes - 1))
+
+
+@kernel
+def _plaquette_term(lists: FlipClasses, spins: np.ndarray, entry: int) -> int:
+    corners = lists.neighbours.corners[U64(entry)]
+    return lists.plaquette * spins[corners[0]] * spins[corners[1]] * spins[corners[2]]
+
+
+@kernel
+def fill(lists: FlipClasses, table: int, spins: np.ndarray, sample: int, keep_positions: bool) -> None:
+    """List the sites of a configuration, in the order of the sites or in the places that `position` gives."""
+    neighbours, counts, position = lists.neighbours, lists.counts[table], lists.position[table]
+    couplings, costs, members = neighbours.couplings[sample], lists.cost[table], lists.members[table]
+    for k in range(lists.classes):
+        counts[k] = 0
+    for site in range(U64(len(costs))):
+        field = np.int64(neighbours.fields[site]) if neighbours.has_fields else 0
+        first, count = entries(neighbours, np.int64(site))
+        for k in range(count):
+            field += couplings[U64(first + k)] * spins[neighbours.sites[U64(first + k)]]
+        if neighbours.has_plaquettes:
+            for entry in range(neighbours.plaquette_start[site], neighbours.plaquette_start[site + U64(1)]):
+                field += _plaquette_term(lists, spins, entry)
+        costs[site] = field * spins[site]
+        level = class_of(lists, field * spins[site])
+        if not keep_positions:
+            position[site] = counts[level]
+        members[level, position[site]] = site
+        counts[level] += U64(1)
+
+
+@kernel
+def _change_cost(lists: FlipClasses, table: int, site: int, change: int) -> None:
+    """Relisting a site whose class stays the same is cheaper than a branch that cannot be predicted."""
+    costs, position, members, counts = (
+        lists.cost[table],
+        lists.position[table],
+        lists.members[table],
+        lists.counts[table],
+    )
+    cost, hole = costs[site], position[site]
+    old, new = class_of(lists, cost), class_of(lists, cost + change)
+    costs[site] = cost + change
+    end = counts[old] - U64(1)
+    counts[old] = end
+    last = members[old, end]
+    members[old, hole], position[last] = last, hole
+    end = counts[new]
+    counts[new] = end + U64(1)
+    members[new, end], position[site] = site, end
+
+
+@kernel
+def flip(lists: FlipClasses, table: int, spins: np.ndarray, sample: int, site: int) -> None:
+    neighbours, couplings = lists.neighbours, lists.neighbours.couplings[sample]
+    spin = -spins[site]
+    spins[site] = spin
+    _change_cost(lists, table, site, -2 * lists.cost[table, site])
+    first, count = entries(neighbours, site)
+    for k in range(count):
+        other = neighbours.sites[U64(first + k)]
+        _change_cost(lists, table, other, 2 * spin * couplings[U64(first + k)] * spins[other])
+    if neighbours.has_plaquettes:
+        for entry in range(neighbours.plaquette_start[site], neighbours.plaquette_start[site + 1]):
+            change = 2 * spin * _plaquette_term(lists, spins, entry)
+            for k in range(3):
+                _change_cost(lists, table, neighbours.corners[entry, k], change)
