@@ -1,7 +1,7 @@
 """Pilot runs in rounds, each carrying on from the last. Rounds keep checkpoints, and are not redone after a stop."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from mpi_pt.config.moves import MoveOptions, SingleSpin
 from mpi_pt.config.schema import Config, Exchange
 from mpi_pt.config.temperatures import Ladder
 from mpi_pt.engine.engine import Engine
-from mpi_pt.engine.job import Job
+from mpi_pt.engine.job import Job, Resumable
 from mpi_pt.engine.sampler import batch_spec
 from mpi_pt.engine.schedule import Task, assign
 from mpi_pt.engine.team import Team
@@ -22,10 +22,13 @@ from mpi_pt.storage.plan import BatchId, MovePlan, Plan
 from mpi_pt.storage.records import Snapshot
 from mpi_pt.studies.planning import batch_bytes, draft_plan, refuse_beyond_memory, workload
 
+Temperatures = Sequence[float] | np.ndarray
 RECORDS = 1024  # in a round, at most
 # Ladders in a pilot: a word of bits, or fewer where each costs more. Large models fluctuate less, and get fewer still.
 _BIT_LADDERS, _OTHER_LADDERS = 64, 16
 _MOST_BIT_SPINS, _SPINS_IN_ALL_LADDERS = 2**17, 2**15
+_FIRST_STEPS, _LONGEST_ROUND = 512, 30.0  # the latter in rough seconds
+_FEWEST_ROUNDS, _STATED_ROUNDS, _MOST_ROUNDS = 3, 6, 10
 
 
 class Round(NamedTuple):
@@ -57,7 +60,7 @@ class Pilot:
         )
         self._copies, self._history = copies, hashlib.sha256(f"{stage}{self.config.model_dump_json()}".encode())
 
-    def run(self, temperatures: Sequence[float], moves: Sequence[MovePlan], steps: int, swaps: bool = True) -> Round:
+    def run(self, temperatures: Temperatures, moves: Sequence[MovePlan], steps: int, swaps: bool = True) -> Round:
         """Collective. It starts afresh if the number of temperatures has changed. Swaps cannot be turned on again."""
         job, graph, world = self.job, self.graph, self.job.world
         config = self.config.model_copy(
@@ -72,35 +75,43 @@ class Pilot:
         def start(_: BatchId, team: Team) -> _RoundInProgress:
             return _RoundInProgress(config, plan, graph, team, self._stage, steps, carried)
 
-        if job.folder:
-            folder = Folder(job.folder.pilots_path / f"round-{self._history.hexdigest()[:16]}")
-            index = world.on_leader(folder.index)
-            if task.batch not in index or index[task.batch].step < steps:
-                job.work(f"size {plan.size}: pilot for the {self._stage}", [task], start, folder, index)
-                job.check_deadline()
-            snapshot = world.on_leader(lambda: folder.read(folder.index()[task.batch]))
-        else:
-            ((_, ranks),), found = assign([task], world.size, job.ranks_per_ladder), None
-            if world.rank in ranks:
-                batch = start(task.batch, world.team(ranks))
-                batch.advance(steps)
-                found = batch.snapshot()
-            snapshot = world.on_leader(lambda: found)  # type: ignore[assignment, return-value]
+        title = f"size {plan.size}: pilot for the {self._stage}"
+        snapshot = finish_round(job, title, self._history.hexdigest()[:16], task, start)
         self._state = {name: part for name, part in snapshot.state.items() if not name.startswith("round/")}
         return _summary(snapshot, plan, steps)
 
-    def seconds_per_step(self, temperatures: Sequence[float], moves: Sequence[MovePlan]) -> float:
+    def seconds_per_step(self, temperatures: Temperatures, moves: Sequence[MovePlan]) -> float:
         """A rough figure that is the same on every machine."""
         config = self.config.model_copy(update={"runs": self._copies})
         return workload(config, self._plan(temperatures, moves)).seconds(1)
 
-    def _plan(self, temperatures: Sequence[float], moves: Sequence[MovePlan]) -> Plan:
+    def _plan(self, temperatures: Temperatures, moves: Sequence[MovePlan]) -> Plan:
         samples, pairs = self.config.samples, self._pairs
         # The layout is chosen as for pairs of runs, since a lone run takes the place of a pair.
         config = self.config.model_copy(update={"runs": 2 * pairs})
         plan = draft_plan(config, self.graph, tuple(map(float, temperatures)), tuple(moves))
         kernel = "floats" if plan.kernel == "bits" and samples * pairs > _BIT_LADDERS else plan.kernel
         return plan.model_copy(update={"kernel": kernel, "block_samples": samples, "block_pairs": pairs})
+
+
+def finish_round(job: Job, title: str, key: str, task: Task, start: Callable[[BatchId, Team], Resumable]) -> Snapshot:
+    """Collective. All ranks get the last snapshot. `key` must tell the round from any other with another outcome."""
+    world = job.world
+    if job.folder:
+        folder = Folder(job.folder.pilots_path / f"round-{key}")
+        index = world.on_leader(folder.index)
+        if task.batch not in index or index[task.batch].step < task.steps:
+            job.work(title, [task], start, folder, index)
+            job.check_deadline()
+        snapshot = world.on_leader(lambda: folder.read(folder.index()[task.batch]))
+    else:
+        ((_, ranks),), found = assign([task], world.size, job.ranks_per_ladder), None
+        if world.rank in ranks:
+            batch = start(task.batch, world.team(ranks))
+            batch.advance(task.steps)
+            found = batch.snapshot()
+        snapshot = world.on_leader(lambda: found)  # type: ignore[assignment, return-value]
+    return snapshot
 
 
 class _RoundInProgress:
@@ -171,3 +182,19 @@ def _summary(snapshot: Snapshot, plan: Plan, steps: int) -> Round:
 def rounded(values: np.ndarray, digits: int = 3) -> tuple[float, ...]:
     """To significant digits, which hides the differences in the last bits between machines."""
     return tuple(float(f"{value:.{digits}g}") for value in values)
+
+
+def rounded_ladder(temperatures: np.ndarray) -> np.ndarray:
+    """The inner temperatures, each to about a hundredth of the distance to its nearer neighbour."""
+    gaps = np.maximum(np.diff(temperatures), 1e-15 * temperatures[1:])
+    nearest = np.minimum(np.minimum(gaps[1:], gaps[:-1]), temperatures[1:-1])
+    inner = map(round, temperatures[1:-1].tolist(), np.ceil(2 - np.log10(nearest)).astype(int).tolist())
+    return np.unique([temperatures[0], *inner, temperatures[-1]])
+
+
+def round_lengths(seconds_per_step: float, stated: int | None) -> list[int]:
+    """The steps of the rounds of a pilot that has no reason to end sooner."""
+    if stated:
+        return [stated] * _STATED_ROUNDS
+    doubling = [_FIRST_STEPS << k for k in range(_MOST_ROUNDS)]
+    return doubling[: max(_FEWEST_ROUNDS, sum(steps * seconds_per_step <= _LONGEST_ROUND for steps in doubling))]
