@@ -10,6 +10,7 @@ import os
 import pickle
 import re
 import sys
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels never allocate, so they need no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _DIGEST_BYTES = 32
+_IMPORTED = time.time()
 _libraries: list[Any] = []  # machine code lives as long as its library
 
 
@@ -39,7 +41,8 @@ def entry_point(function: Callable[[Any, int], int], struct_type: Any) -> int:
     """The address of `function` compiled as int64 f(struct *, int64)."""
     codegen = cpu_target.target_context.codegen()
     identity = (function.__module__, function.__qualname__, struct_type.name, codegen.magic_tuple(), numba.__version__)
-    key = hashlib.sha256(repr((*identity, _source_digest(function.__module__))).encode()).hexdigest()[:32]
+    digest, edited = _source_digest(function.__module__)
+    key = hashlib.sha256(repr((*identity, digest)).encode()).hexdigest()[:32]
     path = _cache_directory() / f"{function.__name__}-{key}"
     if stored := _read(path):
         name, code = pickle.loads(stored)
@@ -47,7 +50,8 @@ def entry_point(function: Callable[[Any, int], int], struct_type: Any) -> int:
     else:
         compiled = numba.cfunc(numba.int64(struct_type, numba.int64), **_OPTIONS)(function)
         name, library = compiled.native_name, compiled._library
-        _write(path, pickle.dumps((name, library.serialize_using_object_code())))
+        if edited < _IMPORTED:  # or else this code may be older than the source that names it
+            _write(path, pickle.dumps((name, library.serialize_using_object_code())))
     _libraries.append(library)
     return int(library.get_pointer_to_function(name))
 
@@ -77,15 +81,16 @@ def _write(path: Path, content: bytes) -> None:
 
 
 @cache
-def _source_digest(module: str) -> str:
-    """A digest of a module and of all the modules of this package that it imports, however indirectly."""
+def _source_digest(module: str) -> tuple[str, float]:
+    """A digest of a module and of all it imports from this package, however indirectly, and their last edit's time."""
     sources: dict[str, bytes] = {}
     waiting = [module]
     while waiting:
         if (name := waiting.pop()) not in sources:
             sources[name] = _source(name)
             waiting += [found.decode() for found in re.findall(rb"^from (mpi_pt\.\S+) import", sources[name], re.M)]
-    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
+    edited = max(os.path.getmtime(str(sys.modules[name].__file__)) for name in sources)
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest(), edited
 
 
 @cache
