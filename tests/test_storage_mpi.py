@@ -2,12 +2,11 @@
 
 import os
 import resource
-import subprocess
 import sys
-from pathlib import Path
 
 import h5py
 import pytest
+from launching import python
 from storage_support import check_run, make_config, simulate, start
 
 from mpi_pt.errors import StorageError
@@ -16,27 +15,11 @@ from mpi_pt.storage.folder import Folder
 
 pytestmark = pytest.mark.mpi
 PARALLEL = h5py.get_config().mpi or bool(os.environ.get("MPI_PT_EXPECT_MPIO"))
-OPEN_MPI = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-}
 
 
 def collect_on(ranks, folder, fault="none"):
     """What each rank's `collect` returned or raised."""
-    command = [
-        Path(sys.executable).with_name("mpiexec"),
-        "-n",
-        str(ranks),
-        sys.executable,
-        __file__,
-        folder.path,
-        fault,
-    ]
-    environment = os.environ | OPEN_MPI | {"MPIEXEC_TIMEOUT": "60"}
-    job = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=90)
-    assert job.returncode == 0, job.stderr
+    job = python(__file__, folder.path, fault, ranks=ranks)
     assert not list(folder.path.rglob("*.tmp*"))
     return job.stdout.splitlines()
 
