@@ -100,3 +100,9 @@ def test_phase_diagram():
 @pytest.mark.parametrize("options", [["--smallest", "32"], ["--omega", "0", "1"], ["--omega", "nan", "1"]])
 def test_bad_options_exit_2(ferromagnet, options):
     assert main(["fss", str(ferromagnet), *options]) == 2
+
+
+def test_a_frozen_magnet_has_no_correlation_length_to_scale(tmp_path):
+    config = {"model": {"lattice": "square", "size": [4, 6]}, "temperatures": [0.05, 0.1, 50], "output": str(tmp_path)}
+    found = mpi_pt.fss(mpi_pt.run(config | {"steps": {"equilibrate": 300, "measure": 1000}}))
+    assert not found.resolved

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline, make_lsq_spline
 
 from mpi_pt.analysis.resampling import ONE_SIGMA, Estimate
-from mpi_pt.errors import InputError
 
 REPLICAS = 400
 SMOOTH_ENOUGH = 0.2  # the p-value at which a spline has all the knots it needs
@@ -68,10 +67,11 @@ class Curve:
     spline: BSpline
 
     @classmethod
-    def through(cls, size: int, temperatures: np.ndarray, replicas: np.ndarray, smooth: bool = True) -> Self:
+    def through(cls, size: int, temperatures: np.ndarray, replicas: np.ndarray, smooth: bool = True) -> Self | None:
+        """None if under two temperatures have a value, as for the correlation length of a frozen magnet."""
         known = np.isfinite(replicas).all(axis=0)
         if known.sum() < 2:
-            raise InputError(f"size {size} needs results at two temperatures or more for finite-size scaling")
+            return None
         temperatures, replicas = temperatures[known], replicas[:, known]
         if smooth:
             spline = _smooth(temperatures, replicas)

@@ -54,7 +54,10 @@ def size_curves(result: SizeResults, order: Order) -> dict[str, Curve]:
         drawn = resamples.draw(REPLICAS, np.random.default_rng(result.size))
         for name, observable in observables.items():
             replicas = np.vstack([observable.formula(resamples.mean), observable.formula(drawn)])
-            curves[name] = Curve.through(result.size, temperatures, replicas, smooth)
+            if curve := Curve.through(result.size, temperatures, replicas, smooth):
+                curves[name] = curve
+    if names[0] not in curves:
+        raise InputError(f"{result.label} needs a Binder ratio at two temperatures or more for finite-size scaling")
     return curves
 
 
