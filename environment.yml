@@ -1,0 +1,20 @@
+# conda env create -f environment.yml && conda activate mpi-pt
+name: mpi-pt
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - mpich
+  - h5py>=3.10=mpi_mpich_* # parallel HDF5
+  - matplotlib-base>=3.8
+  - mpi4py>=4.0
+  - numba>=0.68,<0.69
+  - numpy>=2.0
+  - pydantic>=2.7
+  - pyyaml>=6.0
+  - rich>=13.7
+  - scipy>=1.13
+  - pip
+  - pip:
+      - -e .

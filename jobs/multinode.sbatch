@@ -1,0 +1,11 @@
+#!/bin/bash
+# One job on several nodes. If it runs out of time it saves and exits 75: submit it again to carry on.
+#   sbatch jobs/multinode.sbatch CONFIG [options of mpi-pt run]
+#SBATCH --job-name=mpi-pt
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=32
+#SBATCH --time=24:00:00
+#SBATCH --signal=USR1@300
+
+# Where srun's default does not suit the MPI library, add --mpi=pmi2 for MPICH or --mpi=pmix for Open MPI.
+srun mpi-pt run "$@"

@@ -1,0 +1,147 @@
+"""The scripts in jobs/, under a real SLURM of two nodes that lives in its own network and process namespaces."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from launching import ENDLESS, ENVIRONMENT, ROOT, SMALL, wait_until, write_config
+
+import mpi_pt
+
+pytestmark = pytest.mark.slurm
+JOBS = ROOT / "jobs"
+# The daemons bind every address, and end with the first process of their namespace.
+UNSHARE = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child"]
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmUser=root
+# A requeued job waits for its credential to expire, which by default takes two minutes.
+AuthInfo=socket={folder}/munge.sock,cred_expire=5
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/%n.pid
+SlurmctldLogFile={folder}/slurmctld.log
+SlurmdLogFile={folder}/%n.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=pmi2
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
+ReturnToService=2
+MailProg=/bin/true
+NodeName=node1 NodeHostname={host} NodeAddr=127.0.0.1 Port=17001 CPUs=4
+NodeName=node2 NodeHostname={host} NodeAddr=127.0.0.1 Port=17002 CPUs=4
+PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+"""
+START = """
+ip link set lo up
+ip address add 127.0.0.2/8 dev lo  # name look-ups fail with only the first address
+mkdir state node1 node2
+mungekey --create --keyfile "$PWD/munge.key"
+munged --force --key-file munge.key --socket "$PWD/munge.sock" --pid-file munge.pid --log-file log --seed-file seed
+slurmctld -c
+slurmd -c -N node1
+slurmd -c -N node2
+echo started
+read
+"""
+
+
+def obstacle():
+    if missing := [name for name in ("slurmctld", "slurmd", "sbatch", "munged", "ip") if not shutil.which(name)]:
+        return f"needs {', '.join(missing)} (Debian: slurmctld slurmd slurm-client munge iproute2)"
+    if os.geteuid() or subprocess.run([*UNSHARE, "true"]).returncode:
+        return "needs root, and the right to make namespaces"
+    from mpi4py import MPI
+
+    return None if MPI.get_vendor()[0] == "MPICH" else "needs MPICH, which this SLURM starts through PMI-2"
+
+
+class Cluster:
+    def __init__(self, pid, folder, environment):
+        self.enter, self.folder, self.environment = ["nsenter", f"--net=/proc/{pid}/ns/net"], folder, environment
+
+    def __call__(self, *command, cwd=None):
+        command, folder = [*self.enter, *map(str, command)], cwd or self.folder
+        done = subprocess.run(command, env=self.environment, cwd=folder, capture_output=True, text=True, timeout=60)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def drain(self):
+        wait_until(lambda: not self("squeue", "--noheader"), pause=0.3)
+
+    def facts(self, job):
+        return self("scontrol", "show", "job", job).split()
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory, undisturbed):
+    if reason := obstacle():
+        (pytest.fail if os.environ.get("MPI_PT_EXPECT_SLURM") else pytest.skip)(reason)
+    folder = tmp_path_factory.mktemp("slurm")
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(host=socket.gethostname().split(".")[0], folder=folder))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{ENVIRONMENT['PATH']}"
+    environment = ENVIRONMENT | {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": path, "UCX_TLS": "self,sm,tcp"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*UNSHARE, "bash", "-ec", START], cwd=folder, env=environment, **pipes) as daemons:
+        assert daemons.stdout.readline() == b"started\n"
+        cluster = Cluster(daemons.pid, folder, environment)
+        wait_until(lambda: cluster("sinfo", "--noheader", "--format=%D %t") == "2 idle", seconds=60, pause=0.3)
+        yield cluster
+
+
+def test_a_job_on_two_nodes_saves_on_the_signal_and_finishes(slurm, undisturbed, tmp_path):
+    submit = ("sbatch", "--parsable", "--ntasks-per-node=1", JOBS / "multinode.sbatch")
+    config, output = write_config(tmp_path, ENDLESS), tmp_path / "out"
+    job = slurm(*submit, config, cwd=tmp_path)
+    log = tmp_path / f"slurm-{job}.out"
+    wait_until(lambda: log.exists() and log.read_text())
+    slurm("scancel", "--signal=USR1", job)  # as --signal does before the time limit: to the ranks, not the script
+    slurm.drain()
+    assert {"ExitCode=75:0", "NumNodes=2"} <= {*slurm.facts(job)}, log.read_text()
+    assert log.read_text().count("stopped by SIGUSR1") == 1 and mpi_pt.status(output).shards[0].fraction > 0
+
+    shutil.rmtree(output)
+    job = slurm(*submit, write_config(tmp_path, SMALL), "--ranks-per-ladder=2", cwd=tmp_path)
+    slurm.drain()
+    assert "ExitCode=0:0" in slurm.facts(job)
+    assert mpi_pt.load(output).to_json() + "\n" == undisturbed
+
+
+def test_an_array_from_1_requeues_itself_and_one_task_is_repeated(slurm, undisturbed, tmp_path):
+    config, output = write_config(tmp_path, SMALL), tmp_path / "a folder"
+    # Only the first start of task 3, which has the array's own id, is out of time.
+    (program := tmp_path / "bin" / "mpi-pt").parent.mkdir()
+    program.write_text(
+        '#!/bin/bash\n[ "$SLURM_ARRAY_TASK_ID.$SLURM_RESTART_COUNT" = 3. ] && set -- "$@" --walltime 0s\n'
+        f'exec "{sys.executable}" -m mpi_pt "$@"\n'
+    )
+    program.chmod(0o755)
+    path = f"PATH={program.parent}{os.pathsep}{slurm.environment['PATH']}"
+
+    def submit(tasks):
+        array = slurm("env", path, JOBS / "array.sh", tasks, config, output, cwd=tmp_path).replace(",", "").split()[1]
+        slurm.drain()
+        assert mpi_pt.load(output).to_json() + "\n" == undisturbed
+        rows = (output / "averages.csv").read_text().splitlines()
+        assert [row.split(",")[2] for row in rows[1:]] == ["250"] * 5  # so the analysis waited for every task
+        return array
+
+    array = submit("1-3")
+    assert [f"Restarts={int(task == 3)}" in slurm.facts(f"{array}_{task}") for task in (1, 2, 3)] == [True] * 3
+    assert "stopped by the wall time" in (tmp_path / f"slurm-{array}_3.out").read_text()
+
+    # The last segment is that of task 3. Without it, only that task has work to do.
+    for lost in (output / "results.h5", output / "averages.csv", max((output / "segments").iterdir())):
+        lost.unlink()
+    assert [shard.state for shard in mpi_pt.status(output).shards] == ["finished", "finished", "stopped"]
+    program.unlink()
+    submit("3")
