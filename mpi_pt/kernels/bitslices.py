@@ -91,22 +91,39 @@ def clear_counter(counter: np.ndarray, planes: int) -> None:
 
 
 @kernel
-def _add_four(running: Any, source: np.ndarray, base: int, offsets: np.ndarray, at: int) -> Vec:
+def _add_four(running: Any, source: np.ndarray, offsets: np.ndarray, at: int) -> Vec:
     """Add four vectors to the two lowest running planes, and return the carry out of them."""
     carries = registers(no_bits(), 2)
     for half in range(2):
-        x = load(source, base + offsets[np.uint64(at + 2 * half)], WORDS)
-        y = load(source, base + offsets[np.uint64(at + 2 * half + 1)], WORDS)
+        x = load(source, offsets[np.uint64(at + 2 * half)], WORDS)
+        y = load(source, offsets[np.uint64(at + 2 * half + 1)], WORDS)
         running[0], carries[half] = full_add(running[0], x, y)
     running[1], carry = full_add(running[1], carries[0], carries[1])
     return carry
 
 
 @kernel
-def add_to_counter(
-    counter: np.ndarray, weight: int, planes: int, source: np.ndarray, base: int, offsets: np.ndarray
-) -> None:
-    """Add 2**weight times the bits of each vector at source[base + offset], by carry-save addition."""
+def add_carry(planes: Any, first: int, last: int, carry: Vec) -> None:
+    for plane in range(first, last):
+        planes[plane], carry = planes[plane] ^ carry, planes[plane] & carry
+
+
+@kernel
+def flush(running: Any, count: int, counter: np.ndarray, planes: int) -> None:
+    """Add `count` planes in registers to a counter. Planes past the counter's last are written, and never read."""
+    carry = no_bits()
+    for plane in range(count):
+        low, carry = full_add(load(counter, plane * WORDS, WORDS), running[plane], carry)
+        store(counter, plane * WORDS, low)
+    for place in range(count * WORDS, planes * WORDS, WORDS):
+        old = load(counter, place, WORDS)
+        store(counter, place, old ^ carry)
+        carry &= old
+
+
+@kernel
+def add_to_counter(counter: np.ndarray, planes: int, source: np.ndarray, offsets: np.ndarray) -> None:
+    """Add the bits of the vector at each offset in `source`, by carry-save addition."""
     running = registers(no_bits(), _RUNNING_PLANES)
     for first in range(0, len(offsets), _RUNNING_LIMIT):
         last = min(first + _RUNNING_LIMIT, len(offsets))
@@ -114,25 +131,14 @@ def add_to_counter(
             running[plane] = no_bits()
         at = first
         while at + 8 <= last:
-            fours = _add_four(running, source, base, offsets, at)
-            more_fours = _add_four(running, source, base, offsets, at + 4)
+            fours = _add_four(running, source, offsets, at)
+            more_fours = _add_four(running, source, offsets, at + 4)
             running[2], carry = full_add(running[2], fours, more_fours)
-            for plane in range(3, _RUNNING_PLANES):
-                running[plane], carry = running[plane] ^ carry, running[plane] & carry
+            add_carry(running, 3, _RUNNING_PLANES, carry)
             at += 8
         for rest in range(at, last):
-            carry = load(source, base + offsets[np.uint64(rest)], WORDS)
-            for plane in range(_RUNNING_PLANES):
-                running[plane], carry = running[plane] ^ carry, running[plane] & carry
-        carry = no_bits()
-        for plane in range(_RUNNING_PLANES):  # planes past the caller's last are written, and never read
-            place = (weight + plane) * WORDS
-            low, carry = full_add(load(counter, place, WORDS), running[plane], carry)
-            store(counter, place, low)
-        for place in range((weight + _RUNNING_PLANES) * WORDS, planes * WORDS, WORDS):
-            old = load(counter, place, WORDS)
-            store(counter, place, old ^ carry)
-            carry &= old
+            add_carry(running, 0, _RUNNING_PLANES, load(source, offsets[np.uint64(rest)], WORDS))
+        flush(running, _RUNNING_PLANES, counter, planes)
 
 
 @kernel

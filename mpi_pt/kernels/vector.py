@@ -176,8 +176,8 @@ def total(vector: Any) -> Any:
 
 
 @instruction
-def add_exact_product(addend: Any, x: Any, y: Any) -> Any:
-    """addend + x y, fused where the processor can. The product must be exact, so that fusing changes nothing."""
+def multiply_add(addend: Any, x: Any, y: Any) -> Any:
+    """addend + x y, fused where the processor can. Use it only where that changes nothing, as for exact products."""
 
     def emit(context: Any, builder: Any, c: Any, a: Any, b: Any) -> Any:
         name = f"llvm.fmuladd.v{addend.count}f{addend.element.bitwidth}"

@@ -14,14 +14,16 @@ from mpi_pt.kernels.bitslices import (
     read_counter,
 )
 from mpi_pt.kernels.compiler import kernel
-from mpi_pt.kernels.structs import Hook, Struct, aligned, bind
+from mpi_pt.kernels.structs import Constant, Hook, Struct, aligned, bind
 from mpi_pt.kernels.vector import WORDS, bits_of, convert, load, registers, splat, store
-from mpi_pt.replicas.bits import Bits, place_of, words_in
+from mpi_pt.replicas.bits import SLACK, Bits, place_of, words_in
 from mpi_pt.replicas.graph import Graph
 from mpi_pt.replicas.readings import LINK_SUM, OVERLAP_SUM, OVERLAP_WAVE, SPIN_SUM, SPIN_WAVE, waves
 
 _CHUNK = 128  # bonds whose bits are buffered before they are counted
-_GROUP = 8  # sites whose overlaps are built together, to share the loads of masks
+_GROUP = SLACK  # sites whose overlaps are built together, to share the loads of masks
+_MOST_VECTORS = 3  # of temperatures that are built together, to share the loads of spins
+_TILE = _GROUP * _MOST_VECTORS
 _COSINE, _SINE, _DOWN, _WAVE = range(4)
 
 
@@ -50,7 +52,7 @@ def _count_broken(work: _BondCounter, words: np.ndarray) -> int:
             bond = np.uint64(first + k)
             unlike = load(words, work.ends[bond, 0], WORDS) ^ load(words, work.ends[bond, 1], WORDS)
             store(work.buffer, k * WORDS, unlike ^ work.negative[bond])
-        add_to_counter(work.counter, 0, planes, work.buffer, 0, work.buffer_offsets[:count])
+        add_to_counter(work.counter, planes, work.buffer, work.buffer_offsets[:count])
     return planes
 
 
@@ -75,8 +77,9 @@ class _Reader(Struct):
     waves: np.ndarray  # (coordinate, 2)
     links: _BondCounter
     sums: np.ndarray  # (quantity, word, lane)
-    matches: np.ndarray  # (slot * run, word) the lanes that are at each of eight temperatures
-    overlap: np.ndarray  # (site, word) for those temperatures
+    vectors: Constant  # of eight temperatures, whose overlaps are built at once
+    matches: np.ndarray  # (slot * run, vector, word) the lanes that are at each of those temperatures
+    overlap: np.ndarray  # (vector, site, word), padded
 
 
 @lru_cache(maxsize=1)
@@ -92,8 +95,10 @@ def reading_hook(bits: Bits, graph: Graph, readings: np.ndarray) -> Hook:
     """Takes the readings of the own slots, and of as many temperatures. The team's words must be in place."""
     links = _bond_counter(bits, graph.links, np.zeros(len(graph.links), np.uint64))
     sums = aligned((4, WORDS, WORD_BITS), np.float32)
-    matches, overlap = aligned((len(bits.word_offsets), WORDS), np.uint64), aligned((graph.spins, WORDS), np.uint64)
-    return bind(_read_bits, _Reader(bits, readings, *_layers(graph), links, sums, matches, overlap))
+    vectors = Constant(min(_MOST_VECTORS, -(-bits.ladders.slots // WORDS)))
+    matches = aligned((len(bits.word_offsets), vectors, WORDS), np.uint64)
+    overlap = aligned((vectors, graph.spins + SLACK, WORDS), np.uint64)
+    return bind(_read_bits, _Reader(bits, readings, *_layers(graph), links, sums, vectors, matches, overlap))
 
 
 @kernel
@@ -106,7 +111,7 @@ def _read_sums(reader: _Reader, words: np.ndarray, count: int, sum_at: int, wave
     for axis in range(layers.shape[0]):
         for x in range(layers.shape[1]):
             clear_counter(counter, planes)
-            add_to_counter(counter, 0, planes, words, 0, layers[axis, x])
+            add_to_counter(counter, planes, words, layers[axis, x])
             for word in range(count):
                 down = convert(read_counter(counter, planes, word), np.float32)
                 for part in range(2):
@@ -120,7 +125,7 @@ def _read_sums(reader: _Reader, words: np.ndarray, count: int, sum_at: int, wave
                 store(sums, (part, word, 0), splat(np.float32(0), WORD_BITS))
     for word in range(count):  # a spin is 1 - 2 down, and the waves sum to zero
         downs = convert(load(sums, (_DOWN, word, 0), WORD_BITS), np.float64)
-        store(reader.readings, sum_at + word * step, len(words) - 2 * downs)
+        store(reader.readings, sum_at + word * step, reader.bits.words.shape[1] - 2 * downs)
         wave = convert(load(sums, (_WAVE, word, 0), WORD_BITS), np.float64)
         store(reader.readings, wave_at + word * step, 4 * wave)
 
@@ -131,20 +136,22 @@ def _build_overlap(reader: _Reader, first_temperature: int) -> None:
     bits, matches = reader.bits, reader.matches
     for source in range(len(matches)):
         labels = convert(load(bits.ladders.label, source * WORD_BITS, WORD_BITS), np.int16)
-        for word in range(WORDS):
-            matches[source, word] = bits_of(labels == first_temperature + word)
-    sites = len(reader.overlap)
-    overlaps = registers(no_bits(), _GROUP)
-    for first in range(0, sites, _GROUP):
-        offsets = registers(0, _GROUP)
-        for k in range(_GROUP):
-            overlaps[k], offsets[k] = no_bits(), min(first + k, sites - 1) * WORDS
+        for word in range(reader.vectors * WORDS):
+            matches[source].flat[word] = bits_of(labels == first_temperature + word)
+    overlaps = registers(no_bits(), _TILE)
+    for first in range(0, bits.words.shape[1], _GROUP):
+        for k in range(_GROUP * reader.vectors):
+            overlaps[k] = no_bits()
         for source in range(len(matches)):
-            match, base = load(matches, source * WORDS, WORDS), bits.word_offsets[source]
+            base = bits.word_offsets[source] + first * WORDS
             for k in range(_GROUP):
-                overlaps[k] ^= match & bits.team_words.flat[np.uint64(base + offsets[k])]
+                spins = splat(bits.team_words.flat[np.uint64(base + k * WORDS)], WORDS)
+                for vector in range(reader.vectors):
+                    match = load(matches, (source * reader.vectors + vector) * WORDS, WORDS)
+                    overlaps[k * reader.vectors + vector] ^= match & spins
         for k in range(_GROUP):
-            store(reader.overlap, offsets[k], overlaps[k])
+            for vector in range(reader.vectors):
+                store(reader.overlap, (vector, first + k, 0), overlaps[k * reader.vectors + vector])
 
 
 def _read_bits(reader: _Reader, _: int) -> int:
@@ -158,9 +165,11 @@ def _read_bits(reader: _Reader, _: int) -> int:
     last = ladders.first_slot + ladders.slots
     for first in range(ladders.first_slot, last, WORDS):
         at, count = first * width, min(WORDS, last - first)
-        _build_overlap(reader, first)
-        _read_sums(reader, reader.overlap, count, OVERLAP_SUM * each + at, OVERLAP_WAVE * each + at, width)
-        planes = _count_broken(reader.links, reader.overlap)
+        vector = (first - ladders.first_slot) // WORDS % reader.vectors
+        if vector == 0:
+            _build_overlap(reader, first)
+        _read_sums(reader, reader.overlap[vector], count, OVERLAP_SUM * each + at, OVERLAP_WAVE * each + at, width)
+        planes = _count_broken(reader.links, reader.overlap[vector])
         for word in range(count):
             unlike = convert(read_counter(reader.links.counter, planes, word), np.float64)
             store(reader.readings, (LINK_SUM, first + word, 0), len(reader.links.ends) - 2 * unlike)

@@ -13,6 +13,7 @@ from mpi_pt.replicas.ladders import Ladders
 from mpi_pt.replicas.rows import SPAN, Rows, bits_to_rows, rows_to_bits
 
 MAX_DEGREE = 8
+SLACK = 8  # sites that may be read past the end of the words
 
 
 class Bits(Struct):
@@ -38,7 +39,8 @@ class Bits(Struct):
 def new_bits(ladders: Ladders, sites: int, couplings: np.ndarray, strength: float, slot_bounds: np.ndarray) -> Bits:
     word_counts = np.diff(slot_bounds) * ladders.copies
     vector_bounds = np.concatenate([[0], np.cumsum(-(-word_counts // WORDS))])
-    team_words = aligned((vector_bounds[-1], sites, WORDS), np.uint64)
+    room = aligned((vector_bounds[-1] * sites + SLACK, WORDS), np.uint64)
+    team_words = room[:-SLACK].reshape(-1, sites, WORDS)
     index = np.concatenate([WORDS * first + np.arange(n) for first, n in zip(vector_bounds, word_counts, strict=False)])
     rank = int(np.searchsorted(slot_bounds, ladders.first_slot))
     negative = np.zeros((couplings.shape[1], WORD_BITS), bool)

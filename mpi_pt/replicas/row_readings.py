@@ -6,7 +6,7 @@ import numpy as np
 
 from mpi_pt.kernels.compiler import kernel
 from mpi_pt.kernels.structs import Constant, Hook, Struct, aligned, bind, round_up
-from mpi_pt.kernels.vector import LANES, add_exact_product, convert, load, registers, splat, store, total
+from mpi_pt.kernels.vector import LANES, convert, load, multiply_add, registers, splat, store, total
 from mpi_pt.replicas.graph import Graph
 from mpi_pt.replicas.ladders import label_of, sample_of, unit_of
 from mpi_pt.replicas.readings import LINK_SUM, OVERLAP_SUM, OVERLAP_WAVE, SPIN_SUM, SPIN_WAVE, waves
@@ -47,7 +47,7 @@ def _compute_energies(work: _Energies, _: int) -> int:
         for block in range(len(work.bonds.start) - 1):
             field = add_field(load(work.fields, block * LANES, LANES), work.bonds, sample, block, row)
             field = add_field(field, work.plaquettes, 0, block, row)
-            energy = add_exact_product(energy, field, convert(load(row, block * LANES, LANES), np.float64))
+            energy = multiply_add(energy, field, convert(load(row, block * LANES, LANES), np.float64))
         ladders.energy.flat[ladders.place[replica]] = -total(energy)
     return 0
 
@@ -86,7 +86,7 @@ def _sum_and_wave(reader: _Reader, row: np.ndarray) -> tuple[float, float]:
     for block in range(len(reader.weights)):
         spins = convert(load(row, block * LANES, LANES), np.float32)
         for k in range(reader.weight_count):
-            sums[k] = add_exact_product(sums[k], load(reader.weights, (block, k, 0), LANES), spins)
+            sums[k] = multiply_add(sums[k], load(reader.weights, (block, k, 0), LANES), spins)
     wave = 0.0
     for k in range(1, reader.weight_count):
         wave += np.float64(total(sums[k])) ** 2
@@ -98,7 +98,7 @@ def _link_sum(links: Stencil, row: np.ndarray) -> float:
     sums = zero = splat(np.float32(0), LANES)
     for block in range(len(links.start) - 1):
         spins = convert(load(row, block * LANES, LANES), np.float32)
-        sums = add_exact_product(sums, add_field(zero, links, 0, block, row), spins)
+        sums = multiply_add(sums, add_field(zero, links, 0, block, row), spins)
     return total(convert(sums, np.float64))
 
 

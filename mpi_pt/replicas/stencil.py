@@ -8,7 +8,7 @@ import numpy as np
 
 from mpi_pt.kernels.compiler import kernel
 from mpi_pt.kernels.structs import Constant, Struct, aligned
-from mpi_pt.kernels.vector import LANES, Vec, add_exact_product, convert, load
+from mpi_pt.kernels.vector import LANES, Vec, convert, load, multiply_add
 
 
 class Stencil(Struct):
@@ -46,10 +46,11 @@ class StencilShape:
 def add_field(field: Vec, stencil: Stencil, sample: int, block: int, row: np.ndarray) -> Vec:
     if stencil.factors == 0:
         return field
+    first_weight = sample * len(stencil.sources) * LANES
     for piece in range(stencil.start[np.uint64(block)], stencil.start[np.uint64(block + 1)]):
-        spins = load(row, stencil.sources[piece, 0], LANES)
+        spins = load(row, stencil.sources.flat[piece * stencil.factors], LANES)
         for factor in range(1, stencil.factors):
-            spins *= load(row, stencil.sources[piece, factor], LANES)
-        weights = load(stencil.weights, (sample, piece, 0), LANES)
-        field = add_exact_product(field, weights, convert(spins, stencil.weights.dtype))
+            spins *= load(row, stencil.sources.flat[piece * stencil.factors + factor], LANES)
+        weights = load(stencil.weights, first_weight + piece * LANES, LANES)
+        field = multiply_add(field, weights, convert(spins, stencil.weights.dtype))
     return field

@@ -25,7 +25,8 @@ def _plain(dimensions: tuple[str, ...], **descriptions: str) -> dict[str, Record
     return {name: Record(dimensions, text) for name, text in descriptions.items()}
 
 
-# Runs 2k and 2k + 1 form pair k. A lone run is a pair of its own, and has no overlap records.
+# Runs 2k and 2k + 1 form pair k. An odd last run gets a partner, which counts in the pair's records alone.
+# With `runs: 1` the run is a pair of its own, and there are no overlap records.
 RECORDS: dict[str, Record] = {
     **_plain(("sample", "pair", "bin"), measurements="measurements in each time bin; trailing bins may be empty"),
     **_means(

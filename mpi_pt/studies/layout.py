@@ -13,10 +13,12 @@ from mpi_pt.replicas.bits import MAX_DEGREE
 from mpi_pt.replicas.graph import Graph
 
 SHARED_NOISE_STEPS = 10_000  # measured; from here on a glass's disorder outweighs its thermal noise
-_SITES_FROM = 16_384  # spins, from which a rank with one replica matters more than the last bit of speed
+# A large lattice with few ladders is split among ranks, down to one replica each, so its lanes must be sites.
+_LARGE_SPINS, _FEW_UNITS = 16_384, 8
+_HUGE_SPINS = 2**18  # from which floats outgrow the cache whatever the ranks
 # The cost of one site of one vector, relative to the float kernel.
-_BIT_VECTOR = {"shared": 2.5, "independent": 5.0}
-_SITE_VECTOR = 1.7
+_BIT_VECTOR = {"shared": 2.2, "independent": 5.5}
+_SITE_VECTOR = 1.9
 _BATCH_ATTEMPTS = 100_000  # per step, at which a float batch's overheads have faded
 
 
@@ -39,7 +41,8 @@ def choose_layout(config: Config, graph: Graph, temperatures: int) -> Layout:
     if config.kernel == "sites" or not any(vector_moves):
         costs[sites] = 0
     elif not obstacles["sites"] and graph.ensemble.dimension and graph.spins >= 16 * LANES:
-        each = 0.99 if graph.spins >= _SITES_FROM else _SITE_VECTOR
+        large = graph.spins >= (_LARGE_SPINS if config.samples * pairs < _FEW_UNITS else _HUGE_SPINS)
+        each = 0.99 if large else _SITE_VECTOR
         costs[sites] = config.samples * pairs * rows / LANES * each
     if not obstacles["bits"]:
         for layout in _bit_layouts(config, graph, pairs, padding_is_free=all(vector_moves)):

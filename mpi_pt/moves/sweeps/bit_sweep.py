@@ -8,10 +8,12 @@ import numpy as np
 from mpi_pt.kernels.bitslices import (
     COUNTER_PLANES,
     WORD_BITS,
-    add_to_counter,
+    add_carry,
     choose,
     clear_counter,
     count_set,
+    flush,
+    full_add,
     no_bits,
     planes_for,
     read_counter,
@@ -29,6 +31,8 @@ from mpi_pt.replicas.bits import Bits, place_of, words_in
 from mpi_pt.replicas.graph import Graph
 from mpi_pt.replicas.saved import Saved, saved
 
+_RUN = 32  # attempts that are tallied in registers
+
 
 class Sites(Struct):
     """Sites are visited in groups of equal degree. A missing bond joins a site to itself, and is never broken."""
@@ -38,7 +42,8 @@ class Sites(Struct):
     degrees: np.ndarray  # (group,)
     ends: np.ndarray  # (group,) in the order of the visits
     lowest_plane: Constant  # of the tally, which is even when every degree is
-    planes: Constant
+    planes: Constant  # of one attempt's tally
+    running_planes: Constant  # of that of a _RUN
 
 
 class BitSweep(Struct):
@@ -51,9 +56,7 @@ class BitSweep(Struct):
     rest_streams: np.ndarray
     at: np.ndarray  # (vector, temperature, word) the lanes at each temperature
     seen: np.ndarray  # (temperature,) the ladders' stamps when `at` was last brought up to date
-    tally: np.ndarray  # (attempt, plane, word) twice the broken bonds of a spin that flipped, else its degree
-    tally_offsets: np.ndarray
-    counter: np.ndarray
+    counter: np.ndarray  # the tally: twice the broken bonds of each spin that flipped, else its degree
     spare: np.ndarray
 
 
@@ -66,8 +69,8 @@ def _sites(graph: Graph) -> tuple[Sites, np.ndarray]:
     neighbours[cells] = bonds.others[:, 0]
     degrees, counts = np.unique(graph.degrees, return_counts=True)
     lowest = int(not (degrees % 2).any())
-    planes = Constant((2 * most).bit_length() - lowest)
-    return Sites(neighbours * WORDS, Constant(most), degrees, np.cumsum(counts), Constant(lowest), planes), cells
+    planes = (Constant((2 * most * attempts).bit_length() - lowest) for attempts in (1, _RUN))
+    return Sites(neighbours * WORDS, Constant(most), degrees, np.cumsum(counts), Constant(lowest), *planes), cells
 
 
 def build(setup: MoveSetup, visits: Visits, heat_bath: bool) -> tuple[Hook, dict[str, Saved]]:
@@ -88,7 +91,7 @@ def build(setup: MoveSetup, visits: Visits, heat_bath: bool) -> tuple[Hook, dict
     probabilities = flip_probability(heat_bath, ladders.beta[:, None, None], costs)
     noise: IndependentNoise | SharedNoise
     if replicas.spec.shared_noise:
-        noise = shared_noise(bits, probabilities, certain, scalars.reshape(-1, STREAM_WORDS))
+        noise = shared_noise(probabilities, certain, streams[1])
     else:
         noise = independent_noise(bits, probabilities, streams[1:], scalars.reshape(-1, STREAM_WORDS))
     sweep = BitSweep(
@@ -101,8 +104,6 @@ def build(setup: MoveSetup, visits: Visits, heat_bath: bool) -> tuple[Hook, dict
         rest_streams=streams[0],
         at=aligned((len(bits.words), len(ladders.beta), WORDS), np.uint64),
         seen=np.full(len(ladders.beta), 2**40),
-        tally=aligned((WORD_BITS, sites.planes, WORDS), np.uint64),
-        tally_offsets=np.arange(WORD_BITS, dtype=np.uint32) * sites.planes * WORDS,
         counter=aligned((COUNTER_PLANES, WORDS), np.uint64),
         spare=aligned(WORDS, np.uint64),
     )
@@ -138,31 +139,41 @@ def _attempts_made(sweep: BitSweep, vector: int) -> Vec:
         random, stream = next64(stream)
         made |= random
     close_streams(sweep.rest_streams, vector * WORDS, stream)
-    return reinterpret(made, np.int64)
+    return made
 
 
 @kernel
-def _update(sweep: BitSweep, streams: Any, vector: int, group: int, first: int, drawn: range, active: Vec) -> Any:
-    """Make up to 64 attempts, at visits first + k for k in `drawn`, and fill in the tally."""
-    sites, words, tally, negative = sweep.sites, sweep.bits.words[vector], sweep.tally, sweep.negative
+def _update(
+    sweep: BitSweep, streams: Any, vector: int, group: int, first: int, count: int, active: Vec, planes: int
+) -> Any:
+    """Attempt the `count` visits from `first` on, whose noise has been drawn."""
+    sites, words, negative, noise = sweep.sites, sweep.bits.words[vector], sweep.negative, sweep.noise
     bonds, degree = registers(active, sites.most), registers(active, sites.planes)
+    tally, made = registers(active, sites.running_planes), active
     for plane in range(sites.planes):
         degree[plane] = ~no_bits() if sites.degrees[group] >> (plane + sites.lowest_plane) & 1 else no_bits()
-    made = _attempts_made(sweep, vector) if sweep.rests else reinterpret(active, np.int64)
-    for k in drawn:
-        site = sweep.visits.sites[np.uint64(first + k)]
-        spin = load(words, site * WORDS, WORDS)
-        for bond in range(sites.most):
-            cell = np.uint64(site * sites.most + bond)
-            bonds[bond] = spin ^ load(words, sites.neighbours[cell], WORDS) ^ negative[cell]
-        broken = count_set(bonds, sites.most)
-        live = active & reinterpret(made >> 63, np.uint64) if sweep.rests else active
-        made += made
-        flip, streams = sweep.noise.accept(sweep.noise, streams, vector, group, k, broken, live)
-        store(words, site * WORDS, spin ^ flip)
-        for plane in range(sites.planes):
-            doubled = broken[plane + sites.lowest_plane - 1] if plane + sites.lowest_plane else no_bits()
-            store(tally, ((k - drawn.start) * sites.planes + plane) * WORDS, choose(flip, doubled, degree[plane]))
+    for start in range(0, count, _RUN):
+        if sweep.rests and start % WORD_BITS == 0:
+            made = _attempts_made(sweep, vector)
+        for plane in range(sites.running_planes):
+            tally[plane] = no_bits()
+        for k in range(start, min(start + _RUN, count)):
+            site = sweep.visits.sites[np.uint64(first + k)]
+            spin = load(words, site * WORDS, WORDS)
+            for bond in range(sites.most):
+                cell = np.uint64(site * sites.most + bond)
+                bonds[bond] = spin ^ load(words, sites.neighbours[cell], WORDS) ^ negative[cell]
+            broken = count_set(bonds, sites.most)
+            live = active & reinterpret(reinterpret(made, np.int64) >> 63, np.uint64) if sweep.rests else active
+            made += made
+            flip, streams = noise.accept(noise, streams, vector, group, k, broken, live)
+            store(words, site * WORDS, spin ^ flip)
+            carry = no_bits()
+            for plane in range(sites.planes):
+                doubled = broken[plane + sites.lowest_plane - 1] if plane + sites.lowest_plane else no_bits()
+                tally[plane], carry = full_add(tally[plane], choose(flip, doubled, degree[plane]), carry)
+            add_carry(tally, sites.planes, sites.running_planes, carry)
+        flush(tally, sites.running_planes, sweep.counter, planes)
     return streams
 
 
@@ -180,12 +191,7 @@ def _sweep_bits(sweep: BitSweep, _: int) -> int:
             for first in range(start, end, CHUNK):
                 count = min(CHUNK, end - first)
                 noise.draw(noise, vector, group, count)
-                for k in range(0, count, WORD_BITS):
-                    drawn = range(k, min(k + WORD_BITS, count))
-                    streams = _update(sweep, streams, vector, group, first, drawn, active)
-                    for plane in range(sites.planes):
-                        offsets = sweep.tally_offsets[: drawn.stop - k]
-                        add_to_counter(sweep.counter, plane, planes, sweep.tally, plane * WORDS, offsets)
+                streams = _update(sweep, streams, vector, group, first, count, active, planes)
             noise.end(noise, vector, streams)
             degree_sum += sites.degrees[group] * (end - start)
             start = end

@@ -5,7 +5,7 @@ import numpy as np
 from mpi_pt.kernels.compiler import kernel
 from mpi_pt.kernels.streams import STREAM_WORDS, close_streams, open_streams, real_draws
 from mpi_pt.kernels.structs import Constant, Hook, Struct, aligned, bind
-from mpi_pt.kernels.vector import LANES, Vec, add_exact_product, convert, load, splat, store, where
+from mpi_pt.kernels.vector import LANES, Vec, convert, load, multiply_add, splat, store, where
 from mpi_pt.moves.move import MoveSetup
 from mpi_pt.moves.sweeps.rules import flips, slopes
 from mpi_pt.moves.sweeps.visits import FIRST, LAST, NEEDED, Visits
@@ -60,13 +60,13 @@ def _local_field(neighbours: Neighbours, couplings: np.ndarray, spins: np.ndarra
     first, count = entries(neighbours, site)
     for k in range(count):
         entry = np.uint64(first + k)
-        field = add_exact_product(field, couplings[entry], load(spins, neighbours.sites[entry] * LANES, LANES))
+        field = multiply_add(field, couplings[entry], load(spins, neighbours.sites[entry] * LANES, LANES))
     if neighbours.has_plaquettes:
         for corner in range(neighbours.plaquette_start[site], neighbours.plaquette_start[site + 1]):
             product = splat(np.float32(1), LANES)
             for k in range(3):
                 product *= load(spins, neighbours.corners[corner, k] * LANES, LANES)
-            field = add_exact_product(field, neighbours.plaquette_coupling, product)
+            field = multiply_add(field, neighbours.plaquette_coupling, product)
     return field
 
 
@@ -91,7 +91,7 @@ def _sweep_floats(sweep: FloatSweep, _: int) -> int:
                     spin = load(spins, site * LANES, LANES)
                     half_cost = spin * _local_field(sweep.neighbours, couplings, spins, site)
                     draw, stream = real_draws(stream)
-                    flip = flips(sweep.heat_bath, half_cost * slope, draw)
+                    flip = flips(sweep.heat_bath, half_cost, slope, draw)
                     store(spins, site * LANES, where(flip, spin * sign, spin))
                     recent = where(flip, recent + half_cost, recent)
                 change += convert(recent, np.float64)

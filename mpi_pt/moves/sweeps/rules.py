@@ -3,14 +3,15 @@
 import numpy as np
 
 from mpi_pt.kernels.compiler import kernel
-from mpi_pt.kernels.exponential import LOG2_E, power_of_two
+from mpi_pt.kernels.exponential import LOG2_E, ROUGH_LOG_ERROR, power_of_two, rough_log2
 from mpi_pt.kernels.streams import DRAW_RANGE
-from mpi_pt.kernels.vector import Vec
+from mpi_pt.kernels.vector import Vec, bits_of, multiply_add
 
 # Metropolis rejects one attempt in 2**5 outright. Otherwise free spins, ties and very hot replicas would flip on
 # every sweep, and rings and small lattices would run in closed cycles. Detailed balance is untouched.
 REST_BITS = 5
 _ATTEMPT_RANGE = DRAW_RANGE * (1 - 2.0**-REST_BITS)
+_LOG_SHIFT = -float(np.log2(_ATTEMPT_RANGE))
 
 
 def flip_probability(heat_bath: bool, beta: np.ndarray, cost: np.ndarray) -> np.ndarray:
@@ -25,8 +26,12 @@ def slopes(beta: np.ndarray, unit: float) -> np.ndarray:
 
 
 @kernel
-def flips(heat_bath: int, log_ratio: Vec, draw: Vec) -> Vec:
+def flips(heat_bath: int, half_cost: Vec, slope: Vec, draw: Vec) -> Vec:
     if heat_bath:
-        odds = power_of_two(log_ratio, 40.0)
+        odds = power_of_two(half_cost * slope, 40.0)
         return draw * (odds + 1) <= odds * DRAW_RANGE
-    return draw < power_of_two(log_ratio, 0.0) * _ATTEMPT_RANGE
+    # A rough logarithm of the draw decides all but close calls, and always as the exact test would.
+    shortfall = multiply_add(rough_log2(draw, _LOG_SHIFT), -slope, half_cost)
+    if bits_of(shortfall * shortfall < ROUGH_LOG_ERROR**2):
+        return draw < power_of_two(half_cost * slope, 0.0) * _ATTEMPT_RANGE
+    return (shortfall < 0) & (draw < _ATTEMPT_RANGE)

@@ -82,7 +82,7 @@ def _sweep_sites(sweep: SiteSweep, _: int) -> int:
                 spins = load(row, first, LANES)
                 half_cost = field * convert(spins, np.float32)
                 draw, stream = real_draws(stream)
-                flip = flips(sweep.heat_bath, half_cost * slope, draw) & mask_of(blocks.lanes[np.uint64(block)], LANES)
+                flip = flips(sweep.heat_bath, half_cost, slope, draw) & mask_of(blocks.lanes[np.uint64(block)], LANES)
                 store(row, first, where(flip, -spins, spins))
                 recent = where(flip, recent + half_cost, recent)
             change += convert(recent, np.float64)
