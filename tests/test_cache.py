@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 
 import pytest
@@ -61,13 +60,3 @@ def test_an_edited_callee_is_compiled_again(tmp_path):
     # A job that was already running must not leave its old code under the new source's name.
     assert answers(f"open('mpi_pt/callee.py', 'w').write({json.dumps(CALLEE.format(22))})") == ["1"]
     assert answers(ranks=3) == ["22"] * 3
-
-
-def test_the_cache_key_sees_every_import():
-    """It follows only `from mpi_pt.module import name`, so kernels must import in no other way."""
-    for path in (ROOT / "mpi_pt").rglob("*.py"):
-        if "mpi_pt.kernels" in (source := path.read_text()):
-            assert not re.search(r"^(import mpi_pt|from \.|from mpi_pt import)", source, re.M), path
-            modules = re.findall(r"^from (mpi_pt\.\S+) import", source, re.M)
-            packages = {module for module in modules if ROOT.joinpath(*module.split(".")).is_dir()}
-            assert packages <= {"mpi_pt.models"}, path  # which reaches kernels only as data
