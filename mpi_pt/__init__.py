@@ -11,6 +11,9 @@ __version__ = "0.1.0"
 _PUBLIC = {
     "run": "studies.sampling",
     "check": "studies.checking",
+    "tune": "studies.tuning",
+    "learn": "studies.learning",
+    "ground_state": "studies.search.searching",
     "status": "storage.status",
     "load": "analysis.results",
     "Results": "analysis.results",
@@ -26,13 +29,14 @@ _PUBLIC = {
     "ferromagnet_energy_distribution": "models.ferromagnet",
     "ferromagnet_density_of_states": "models.ferromagnet",
 }
+_WITH_EXTRAS = {"ParallelTemperingSampler": "studies.search.dimod_sampler"}  # kept out of `import *`
 __all__ = ["InputError", "Stopped", "StorageError", *_PUBLIC]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _PUBLIC:
+    if not (module := (_PUBLIC | _WITH_EXTRAS).get(name)):
         raise AttributeError(f"module 'mpi_pt' has no attribute '{name}'")
-    return getattr(import_module(f"mpi_pt.{_PUBLIC[name]}"), name)
+    return getattr(import_module(f"mpi_pt.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -14,6 +14,9 @@ COMMANDS = {
     "run": "simulate, or carry on with a stopped run",
     "status": "show the progress of a live or stopped run",
     "analyze": "print disorder averages with errors",
+    "tune": "find and print the temperature ladder",
+    "learn": "fit the effective Hamiltonian of self-learning Monte Carlo",
+    "ground-state": "search for the ground states of generated samples or instance files",
     "fss": "find crossings, the collapse, Tc and exponents",
     "report": "draw figures and one self-contained HTML page",
 }

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from mpi_pt.config import limits
 from mpi_pt.config.durations import parse_duration
 from mpi_pt.config.section import Section
 from mpi_pt.config.values import Flag, Integer, Real, StepCount, between, to_real
@@ -18,10 +17,10 @@ def _seconds(value: Any) -> float:
 
 class Search(Section):
     hits: Annotated[Integer, between(1, 10**6)] = Field(
-        default=4, description="Independent runs that must reach a sample's best energy."
+        default=10, description="Independent runs that must reach a sample's best energy."
     )
     margin: Annotated[Real, between(1, 10**9)] = Field(
-        default=30.0, description="How many times longer a sample is searched than a run needs to reach its best."
+        default=48.0, description="The further search that must find nothing lower, in lengths of a first run."
     )
     early_stop: Flag = Field(default=True, description="False ignores hits and margin, and searches to the limit.")
     target: Real | None = Field(default=None, description="Stop a sample at this total energy, or below.")

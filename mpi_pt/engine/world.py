@@ -17,8 +17,9 @@ _PATIENCE_SECONDS = 5.0  # for the other ranks to meet the same bad input or bad
 
 
 class World(Team):
-    def __init__(self, comm: Any = None) -> None:
-        super().__init__(comm if comm is not None else _launched_comm())
+    def __init__(self, comm: Any = None, alone: bool = False) -> None:
+        """`alone` leaves MPI untouched, whatever launched the process."""
+        super().__init__(comm if comm is not None or alone else _launched_comm())
         self._teams: dict[tuple[int, ...], Team] = {}
 
     def team(self, ranks: tuple[int, ...]) -> Team:

@@ -1,0 +1,1 @@
+"""The search for ground states: short independent runs of the one engine, until each sample settles."""

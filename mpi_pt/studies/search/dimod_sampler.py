@@ -1,0 +1,106 @@
+"""The search as a dimod sampler, to stand in for simulated annealing in Ocean code."""
+
+import secrets
+from typing import Any
+
+import dimod
+import numpy as np
+from scipy import sparse
+
+from mpi_pt.config import limits
+from mpi_pt.config.load import load_config
+from mpi_pt.engine.job import Job
+from mpi_pt.engine.team import Team
+from mpi_pt.engine.world import World
+from mpi_pt.errors import InputError
+from mpi_pt.storage.plan import BatchId
+from mpi_pt.storage.searches import ENDINGS
+from mpi_pt.studies.planning import model_graphs
+from mpi_pt.studies.search.heat import Heat
+from mpi_pt.studies.search.pool import Pool
+from mpi_pt.studies.search.strategy import Strategy, choose_strategy
+
+_SLICE_SECONDS = 0.1  # so that Ctrl-C is seen
+
+
+class ParallelTemperingSampler(dimod.Sampler):
+    """It runs in this process alone, and writes no files."""
+
+    @property
+    def parameters(self) -> dict[str, list[str]]:
+        return {name: [] for name in ("num_reads", "num_sweeps", "seed", "time_limit", "target", "overrides")}
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return {}
+
+    def sample(
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        *,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        seed: int | None = None,
+        time_limit: float | None = None,
+        target: float | None = None,
+        overrides: tuple[str, ...] = (),
+        **unknown: Any,
+    ) -> dimod.SampleSet:
+        """The first read is the best of a whole search, and each further read the best of one independent run.
+
+        `time_limit` (seconds) and `target` (an energy of the model) end that search. With `num_sweeps` there is no
+        search, and every read is one run of that many sweeps. `overrides` are like "search.hits=20".
+        """
+        self.remove_unknown_kwargs(**unknown)
+        reads, variables = _count("num_reads", num_reads) or 1, list(bqm.variables)
+        sweeps = _count("num_sweeps", num_sweeps)
+        if not variables:
+            return dimod.SampleSet.from_samples_bqm((np.zeros((reads, 0), np.int8), []), bqm)
+        fields, (rows, columns, couplings), offset = bqm.spin.to_numpy_vectors(variables)[:3]
+        matrix = sparse.coo_array((couplings.astype(float), (rows, columns)), (len(variables),) * 2)
+        settings = {
+            "model": {"matrix": matrix, "fields": fields.astype(float), "convention": "dimod"},
+            "search": {"seconds": time_limit, "target": None if target is None else target - float(offset)},
+            "seed": secrets.randbelow(limits.MAX_SEED) if seed is None else seed,
+        }
+        config = load_config(settings, overrides)
+        (graph,) = model_graphs(config).values()
+        strategy = choose_strategy(Job(World(alone=True), quiet=True), config, graph)
+        if sweeps:
+            per_step = max(strategy.moves[0].amounts) / graph.spins
+            spins, info = _runs(strategy, reads, max(1, round(sweeps / per_step))), {}
+        else:
+            best, info = _search(strategy)
+            spins = np.concatenate([best, _runs(strategy, reads - 1, max(1, info["steps"] // info["runs"]))])
+        values = spins if bqm.vartype is dimod.SPIN else (spins + 1) // 2
+        return dimod.SampleSet.from_samples_bqm((values, variables), bqm, info=info | {"seed": config.seed})
+
+
+def _count(name: str, value: Any) -> int | None:
+    if value is not None and (not isinstance(value, int | np.integer) or value < 1):
+        raise InputError(f"{name}: must be a positive integer, not {value!r}")
+    return value
+
+
+def _slice(strategy: Strategy) -> int:
+    return max(1, int(_SLICE_SECONDS / strategy.workload.seconds(1)))
+
+
+def _search(strategy: Strategy) -> tuple[np.ndarray, dict[str, Any]]:
+    batch = BatchId(strategy.graph.spins, 0, 0)
+    pool = Pool(strategy, batch, Team(), range(1), strategy.config.search.seconds or np.inf)
+    while pool.steps_left:
+        pool.advance(_slice(strategy))
+    info = {name: getattr(pool, name).item() for name in ("hits", "runs", "steps", "seconds")}
+    return pool.spins, info | {"ending": ENDINGS[pool.ending[0]]}
+
+
+def _runs(strategy: Strategy, count: int, steps: int) -> np.ndarray:
+    """(count, site): the lowest configuration of each of that many runs."""
+    couplings, found = strategy.graph.ensemble.template.couplings[None], [np.zeros((0, strategy.graph.spins), np.int8)]
+    for first in range(0, count, strategy.runs(1)):
+        heat = Heat(strategy, Team(), couplings, np.array([np.inf]), (first,))
+        while heat.engine.step < steps:
+            heat.engine.advance(min(_slice(strategy), steps - heat.engine.step))
+        found.append(heat.finish(each_run=True).configurations)
+    return np.concatenate(found)[:count]

@@ -1,0 +1,74 @@
+"""A heat: independent runs of some samples side by side in one engine, from random spins."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpi_pt.engine.engine import Engine
+from mpi_pt.engine.team import Team
+from mpi_pt.replicas.replicas import BatchSpec
+from mpi_pt.studies.search.lowest import Lowest
+from mpi_pt.studies.search.strategy import Strategy
+
+
+class Outcome(NamedTuple):
+    energies: np.ndarray  # (sample, run) the lowest, in float64; infinite if never under the ceiling
+    steps: np.ndarray  # (sample, run) when it was first reached
+    configurations: np.ndarray  # (sample, site) each sample's best (or each run's), in the model's numbering
+
+
+class Heat:
+    def __init__(
+        self, strategy: Strategy, team: Team, couplings: np.ndarray, ceilings: np.ndarray, key: tuple[int, ...]
+    ) -> None:
+        """`couplings` are (sample, bond), and `key` must differ between the heats of a sample."""
+        self.strategy, self.samples = strategy, len(couplings)
+        pairs, shared = strategy.seating(self.samples)
+        self.runs, config = strategy.runs(self.samples), strategy.config
+        spec = BatchSpec(
+            graph=strategy.graph,
+            couplings=couplings,
+            pairs=pairs,
+            copies=strategy.copies,
+            temperatures=strategy.temperatures,
+            kernel=strategy.kernel,
+            shared_noise=shared,
+            seed=config.seed,
+            stage="search",
+            key=key,
+        )
+        self.engine = Engine(config, strategy.moves, spec, team)
+        self._lowest = Lowest(self.engine, ceilings + strategy.tolerance, strategy.tolerance)
+
+    def all_reached(self, energy: float) -> bool:
+        """Collective."""
+        return bool(np.any(self.engine.team.gather(self._lowest.below(energy)), axis=0).all())
+
+    def finish(self, each_run: bool = False) -> Outcome:
+        """Collective. Every rank gets the outcome, and the heat cannot go on."""
+        team, ladders, tolerance = self.engine.team, self.engine.ladders, self.strategy.tolerance
+        own_energies, own_steps, own_spins = self._lowest.conclude()
+        pieces = team.gather((own_energies, own_steps))
+        energies, steps = (np.concatenate(parts, axis=1).swapaxes(1, 2) for parts in zip(*pieces, strict=True))
+
+        rivals = energies.reshape(self.samples * (self.runs if each_run else 1), -1)
+        best = rivals.argmin(axis=1) + np.arange(0, rivals.size, rivals.shape[1])
+        unit, run, slot = np.unravel_index(best, energies.shape)
+        slot = slot - ladders.first_slot
+        owned = (slot >= 0) & (slot < ladders.slots)
+        spins = np.zeros((len(best), self.strategy.graph.spins), np.int8)
+        spins[owned] = own_spins[unit[owned], slot[owned], run[owned]]
+        configurations = np.sum(team.gather(spins), axis=0, dtype=np.int8)[:, self.strategy.graph.position]
+
+        energies, steps = (part.reshape(self.samples, self.runs, -1) for part in (energies, steps))
+        lowest = energies.min(axis=2)
+        first = np.where(energies <= lowest[..., None] + tolerance, steps, self.engine.step).min(axis=2)
+        return Outcome(lowest, first, configurations)
+
+
+def load_kernels(strategy: Strategy, couplings: np.ndarray) -> None:
+    """Compile or fetch what the heats of these samples will need, so that search times leave that out."""
+    for count in {1, min(len(couplings), strategy.width)}:
+        if (shared := strategy.seating(count)[1]) not in strategy.loaded:
+            Heat(strategy, Team(), couplings[:count], np.zeros(count), ()).finish()
+            strategy.loaded.add(shared)

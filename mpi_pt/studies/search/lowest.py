@@ -1,0 +1,137 @@
+"""Watches an engine, and keeps the lowest configuration that each replica has had at the end of a step.
+
+Records belong to replicas and not to ladders, so they are the same whichever rank owns a replica.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from mpi_pt.engine.engine import Engine
+from mpi_pt.engine.loop import Operation
+from mpi_pt.kernels.bitslices import WORD_BITS, choose, no_bits
+from mpi_pt.kernels.structs import Struct, aligned, bind
+from mpi_pt.kernels.vector import LANES, WORDS, bits_of, load, lowest_bit, store
+from mpi_pt.replicas.bits import Bits
+from mpi_pt.replicas.floats import Floats
+from mpi_pt.replicas.replicas import READ_LANES, READ_ROWS, WRITE_LANES, Replicas
+from mpi_pt.replicas.saved import Saved, saved
+
+
+class _Records(Struct):
+    energy: np.ndarray  # (own slot, ladder)
+    bar: np.ndarray  # the same: what a new record must be below
+    step: np.ndarray  # the same: when the record was set, or 0
+    tolerance: float
+    clock: np.ndarray
+    live: np.ndarray  # (group, vector, word) the memory of the spins, in any layout
+    kept: np.ndarray
+    word: np.ndarray  # (own slot, ladder) the offset in `masks` of a replica's first word
+    pattern: np.ndarray  # its bits in that word
+    words: int  # and the number of its words
+    masks: np.ndarray  # (group, word) the bits to copy in this step
+
+
+def _keep_records(records: _Records, _: int) -> int:
+    records.clock[0] += 1
+    improved = False
+    for first in range(0, records.bar.size, LANES):
+        lower = bits_of(load(records.energy, first, LANES) < load(records.bar, first, LANES))
+        while lower:
+            place, improved = np.uint64(first + lowest_bit(lower)), True
+            lower &= lower - np.uint64(1)
+            records.bar.flat[place] = records.energy.flat[place] - records.tolerance
+            records.step.flat[place] = records.clock[0]
+            for word in range(records.words):
+                records.masks.flat[records.word.flat[place] + word] |= records.pattern.flat[place]
+    for group in range(len(records.masks) if improved else 0):
+        mask, live, kept = load(records.masks, group * WORDS, WORDS), records.live[group], records.kept[group]
+        if bits_of(mask != 0):
+            for at in range(0, live.size, WORDS):
+                store(kept, at, choose(mask, load(live, at, WORDS), load(kept, at, WORDS)))
+            store(records.masks, group * WORDS, no_bits())
+    return 0
+
+
+def _memory(replicas: Replicas) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """The spins as (group, vector, word), and each own replica's first word, bits and number of words."""
+    lanes, ladders = replicas.lanes, replicas.ladders
+    replica, ones = np.arange(len(ladders.place)), np.uint64(2**WORD_BITS - 1)
+    if isinstance(lanes, Bits):
+        unit, word = np.divmod(replica, lanes.own_words)
+        return lanes.words, word, np.uint64(1) << unit.astype(np.uint64), 1
+    if isinstance(lanes, Floats):
+        sample, lane = np.divmod(replica, lanes.replicas)
+        word, half = np.divmod(sample * lanes.spins.shape[1] * LANES + lane, 2)
+        live = lanes.spins.view(np.uint64).reshape(-1, replicas.graph.spins, WORDS)
+        return live, word, ones >> np.uint64(32) << (32 * half).astype(np.uint64), 1
+    live = replicas.rows.spins[: len(replica)].view(np.uint64).reshape(len(replica), -1, WORDS)
+    return live, replica * WORDS, np.full(len(replica), ones), WORDS
+
+
+class Lowest:
+    """Starts the engine. Only energies below a sample's ceiling, and then falls beyond the tolerance, are kept."""
+
+    def __init__(self, engine: Engine, ceilings: np.ndarray, tolerance: float) -> None:
+        self._replicas, ladders = engine.replicas, engine.ladders
+        energy = ladders.energy[ladders.own_slots]
+        live, first_words, patterns, words = _memory(engine.replicas)
+        self._place = place = ladders.place - ladders.first_slot * energy.shape[1]
+        bar, step = np.full(energy.shape, -np.inf), np.zeros(energy.shape, np.int64)
+        word, pattern = np.zeros_like(step), np.zeros(energy.shape, np.uint64)
+        bar.reshape(-1)[place] = np.repeat(ceilings, len(place) // len(ceilings))
+        word.reshape(-1)[place], pattern.reshape(-1)[place] = first_words, patterns
+        kept, masks = aligned(live.shape, np.uint64), aligned((len(live), WORDS), np.uint64)
+        clock = np.zeros(1, np.int64)
+        self._records = _Records(energy, bar, step, tolerance, clock, live, kept, word, pattern, words, masks)
+        spins = engine.state["spins"]
+
+        def read() -> np.ndarray:
+            with self._showing():
+                return spins.read()
+
+        def write(packed: np.ndarray) -> None:
+            with self._showing():
+                spins.write(packed)
+
+        engine.state |= {
+            "lowest/spins": Saved(read, write, spins.slot_axis),
+            "lowest/bar": saved(bar, 0),
+            "lowest/step": saved(step, 0),
+            "lowest/clock": saved(clock),
+        }
+        engine.start([*engine.accessing(READ_LANES), Operation(bind(_keep_records, self._records))])
+
+    def by_replica(self, values: np.ndarray) -> np.ndarray:
+        """(own slot, ladder) as (unit, own slot, run)"""
+        ladders = self._replicas.ladders
+        return values.reshape(-1)[self._place].reshape(ladders.units, ladders.slots, ladders.copies)
+
+    def below(self, energy: float) -> np.ndarray:
+        """For each sample, whether an own replica has a record that may be this low, given the tolerance."""
+        records = self._records
+        reached = (records.step > 0) & (records.bar <= energy)
+        return self.by_replica(reached).reshape(len(self._replicas.spec.couplings), -1).any(axis=1)
+
+    def conclude(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Ends the run. The own records' float64 energies, steps and spins, each by (unit, own slot, run)."""
+        replicas, records = self._replicas, self._records
+        self._swap()
+        replicas.bring(READ_ROWS)
+        replicas.energy_hook()
+        steps = self.by_replica(records.step)
+        return np.where(steps > 0, self.by_replica(records.energy), np.inf), steps, replicas.rows.own
+
+    def _swap(self) -> None:
+        if self._replicas.switch:
+            self._replicas.switch(WRITE_LANES)
+        live, kept = self._records.live, self._records.kept
+        live[:], kept[:] = kept, live.copy()
+
+    @contextmanager
+    def _showing(self) -> Iterator[None]:
+        """Lends the records the place of the spins, where the engine's own conversions reach them."""
+        self._swap()
+        yield
+        self._swap()

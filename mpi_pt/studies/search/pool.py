@@ -1,0 +1,148 @@
+"""A pool of samples that take turns in heats until each has settled. It is the batch of a search."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from mpi_pt.engine.team import Team
+from mpi_pt.storage.plan import BatchId
+from mpi_pt.storage.records import Snapshot
+from mpi_pt.storage.searches import ENDINGS
+from mpi_pt.studies.search.heat import Heat, load_kernels
+from mpi_pt.studies.search.strategy import Strategy
+
+SEARCHING, SETTLED, TARGET, MISSED, STEP_LIMIT, TIME_LIMIT = range(len(ENDINGS))
+_TARGET_PATIENCE = 100  # times the usual hits and margin, before a target is given up as out of reach
+_LOOK_SECONDS = 2e-4  # of nominal work, between looks at the target and the clock
+# A run lasts this fraction of the steps spent so far: long while runs disagree, and short to gather hits.
+_UNMATCHED_SHARE, _MATCHED_SHARE = 4, 32
+
+
+class Pool:
+    """All methods are collective, and every rank of the team holds the same records."""
+
+    def __init__(
+        self, strategy: Strategy, batch: BatchId, team: Team, samples: range, seconds: float = math.inf
+    ) -> None:
+        self.strategy, self.batch, self.team, self._allowed = strategy, batch, team, team.leaders(seconds)
+        self._first, count = samples.start, len(samples)
+        self._couplings = strategy.graph.ensemble.couplings(strategy.config.seed, samples.start, count)
+        load_kernels(strategy, self._couplings)
+        self.energy = np.full(count, np.inf)
+        self.spins = np.ones((count, strategy.graph.spins), np.int8)
+        self.hits, self.runs, self.steps, self.first_hit_steps, self.ending = np.zeros((5, count), np.int64)
+        self.seconds, self.first_hit_seconds = np.zeros((2, count))
+        self._heats, self._made, self._heat_seconds = 0, 0, 0.0
+        self._heat: Heat | None = None
+        self._look = max(1, int(_LOOK_SECONDS / strategy.workload.seconds(1)))
+        self._seat()
+
+    @property
+    def steps_left(self) -> int:
+        if not len(self._seated):
+            return 0
+        wanted = np.maximum(self.strategy.margin - self.steps, self.steps / 4)[self.ending == SEARCHING].sum()
+        made = self._heat.engine.step if self._heat else 0
+        return max(self._length, int(wanted / len(self._seated) / self.strategy.runs(len(self._seated)))) - made
+
+    def advance(self, steps: int) -> int:
+        """Make up to this many steps of the present heat."""
+        heat, search = self._heat or self._open(), self.strategy.config.search
+        began, engine, start = time.perf_counter(), heat.engine, heat.engine.step
+        left = self._allowed - self.seconds.sum()
+        # While some samples have had no run, a heat takes only its share.
+        share = len(self._seated) / max(len(self._seated), np.count_nonzero(self.runs == 0))
+        due, end, over = began + left * share - self._heat_seconds, min(start + steps, self._length), False
+        look = self._look if search.target is not None or search.seconds else self._length
+        while engine.step < end and not over:
+            engine.advance(min(end - engine.step, look - engine.step % look))
+            if engine.step % look == 0 and search.target is not None:
+                over = heat.all_reached(self.strategy.target)
+            over = over or bool(search.seconds and self.team.leaders(time.perf_counter() >= due))
+        made = engine.step - start
+        self._made += made
+        if over or engine.step == self._length:
+            self._close(heat, began)
+        else:
+            self._heat_seconds += self.team.leaders(time.perf_counter() - began)
+        return made
+
+    def _seat(self) -> None:
+        """Choose the next heat, from the records alone: the samples that have had least, and the length of its runs."""
+        waiting, strategy = np.flatnonzero(self.ending == SEARCHING), self.strategy
+        self._seated = seated = waiting[np.argsort(self.steps[waiting], kind="stable")[: strategy.width]]
+        if len(seated):
+            runs, spent = strategy.runs(len(seated)), int(self.steps[seated].min())
+            share = _UNMATCHED_SHARE if np.median(self.hits[seated]) <= 1 else _MATCHED_SHARE
+            length = strategy.config.search.run_steps or max(strategy.first_steps, spent // max(runs, share))
+            self._length = min(length, -(-(strategy.limit - int(self.steps[seated].max())) // runs))
+
+    def _open(self) -> Heat:
+        began, seated = time.perf_counter(), self._seated
+        key = (self.batch.size, self._first, self._heats)
+        self._heat = Heat(self.strategy, self.team, self._couplings[seated], self.energy[seated], key)
+        self._heat_seconds = self.team.leaders(time.perf_counter() - began)
+        return self._heat
+
+    def _close(self, heat: Heat, began: float) -> None:
+        seated, length, tolerance = self._seated, heat.engine.step, self.strategy.tolerance
+        energies, steps, configurations = heat.finish()
+        each = (self._heat_seconds + self.team.leaders(time.perf_counter() - began)) / len(seated)
+        lowest, before = energies.min(axis=1), self.energy[seated]
+        self.energy[seated] = np.minimum(lowest, before)
+        self.spins[seated[lowest < before]] = configurations[lowest < before]
+        hit, new = energies <= self.energy[seated, None] + tolerance, lowest < before - tolerance
+        first = np.where(hit, steps, length).min(axis=1)[new]
+        self.first_hit_steps[seated[new]] = self.steps[seated[new]] + first * heat.runs
+        self.first_hit_seconds[seated[new]] = self.seconds[seated[new]] + first / length * each
+        self.hits[seated] = np.where(new, 0, self.hits[seated]) + hit.sum(axis=1)
+        self.runs[seated] += heat.runs
+        self.steps[seated] += heat.runs * length
+        self.seconds[seated] += each
+        self._heat, self._heats, self._heat_seconds = None, self._heats + 1, 0.0
+        self._judge()
+        self._seat()
+
+    def _judge(self) -> None:
+        strategy, search = self.strategy, self.strategy.config.search
+        patience = 1 if search.target is None else _TARGET_PATIENCE
+        settled = (self.hits >= patience * search.hits) & (self.runs >= strategy.config.runs)
+        settled &= self.steps - self.first_hit_steps >= patience * strategy.margin
+        endings = {
+            TARGET: self.energy <= strategy.target,
+            SETTLED if search.target is None else MISSED: settled & search.early_stop,
+            STEP_LIMIT: self.steps >= strategy.limit,
+            TIME_LIMIT: (self.runs > 0) & (self.seconds.sum() >= self._allowed),
+        }
+        searching = self.ending == SEARCHING
+        self.ending[searching] = np.select(list(endings.values()), list(endings), SEARCHING)[searching]
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        names = ("energy", "hits", "runs", "steps", "seconds", "first_hit_steps", "first_hit_seconds", "ending")
+        return {name: getattr(self, name) for name in names}
+
+    def snapshot(self) -> Snapshot | None:
+        finished, state = not len(self._seated), self._heat.engine.collect_state() if self._heat else {}
+        if not self.team.leads:
+            return None
+        records = {name: values.copy() for name, values in self._arrays().items()}
+        records["spins"] = np.packbits(self.spins < 0, axis=1)
+        if finished:
+            models = (replace(self.strategy.graph.ensemble.template, couplings=own) for own in self._couplings)
+            records["energy"] = np.array([model.energy(spins) for model, spins in zip(models, self.spins, strict=True)])
+        state |= {"heats": np.array([self._heats]), "heat_seconds": np.array([self._heat_seconds])}
+        return Snapshot(self.batch, self._made, int(finished), records, state)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        for name, values in self._arrays().items():
+            values[:] = snapshot.records[name]
+        self.spins[:] = 1 - 2 * np.unpackbits(snapshot.records["spins"], axis=1, count=self.spins.shape[1]).view(
+            np.int8
+        )
+        self._heats, self._made = int(snapshot.state["heats"][0]), snapshot.step
+        self._seat()
+        if "step" in snapshot.state:
+            self._open().engine.restore(snapshot.state)
+        self._heat_seconds = float(snapshot.state["heat_seconds"][0])

@@ -1,0 +1,103 @@
+"""What a search is asked to solve: the sizes of a config, or instance files."""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mpi_pt import __version__
+from mpi_pt.config.load import ConfigSource, load_config
+from mpi_pt.config.model import CONVENTION_HELP
+from mpi_pt.config.schema import Config
+from mpi_pt.errors import InputError
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.studies.planning import model_graphs
+
+Sources = ConfigSource | Sequence[str | os.PathLike[str]]
+_CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Problem(NamedTuple):
+    name: str  # unique in the search, and fit for a file name
+    config: Config
+    graph: Graph
+
+
+def load_problems(
+    sources: Sources, convention: str | None, overrides: Sequence[str], output: str | os.PathLike[str] | None
+) -> list[Problem]:
+    listed = [sources] if isinstance(sources, str | os.PathLike | Mapping | Config) else list(sources)
+    if not listed:
+        raise InputError("give a config, or at least one instance file")
+    if len(listed) > 1 and any(map(_is_config, listed)):
+        raise InputError("give one config, or several instance files, but neither several configs nor both")
+    configs = [_config(source, convention, overrides, output, len(listed) == 1) for source in listed]
+    problems = [
+        Problem(f"L{size}" if config.model.lattice else _stem(config), config, graph)
+        for config in configs
+        for size, graph in model_graphs(config).items()
+    ]
+    for problem in problems:
+        _check_target(problem)
+    if max(Counter(problem.name.casefold() for problem in problems).values()) > 1:
+        problems = [problem._replace(name=f"{k}-{problem.name}") for k, problem in enumerate(problems)]
+    return problems
+
+
+def describe(problems: list[Problem]) -> dict[str, Any]:
+    """All that decides the results. An instance is known by its contents, wherever its file lies."""
+    config = problems[0].config
+    options = config.model_dump(mode="json", exclude={"output": True, "steps": True, "record": True, "model": {"file"}})
+    if "moves" not in config.model_fields_set:
+        options["moves"] = None
+    instances = [
+        [problem.name, problem.graph.ensemble.digest, instance.first_index]
+        for problem in problems
+        if (instance := problem.graph.ensemble.instance)
+    ]
+    return {"version": __version__, **options, "search": config.search.model_dump(), "instances": instances}
+
+
+def folder_path(problems: list[Problem]) -> Path:
+    digest = hashlib.sha256(json.dumps(describe(problems)).encode()).hexdigest()[:10]
+    config = problems[0].config
+    default = Path("runs", problems[0].name) if config.model.file and len(problems) == 1 else Path("runs")
+    return (config.output or default) / f"search-{digest}"
+
+
+def _stem(config: Config) -> str:
+    return (config.model.file.stem.strip(".") if config.model.file else "") or "instance"
+
+
+def _is_config(source: Any) -> bool:
+    return isinstance(source, Mapping | Config) or Path(source).suffix.lower() in _CONFIG_SUFFIXES
+
+
+def _config(
+    source: Any, convention: str | None, overrides: Sequence[str], output: str | os.PathLike[str] | None, alone: bool
+) -> Config:
+    if _is_config(source):
+        return load_config(source, [*overrides, *([f"model.convention={convention}"] if convention else [])], output)
+    if convention or not alone:
+        return load_config({"model": {"file": Path(source), "convention": convention}}, overrides, output)
+    try:
+        return load_config(source, overrides, output)
+    except InputError as error:
+        if not Path(source).is_file():
+            raise
+        raise InputError(
+            f"{source}: an instance file has no default sign, so it needs --convention: {CONVENTION_HELP}\n"
+            f"Read as a config instead: {str(error).splitlines()[0][:200]}"
+        ) from None
+
+
+def _check_target(problem: Problem) -> None:
+    instance, target = problem.graph.ensemble.instance, problem.config.search.target
+    if instance and instance.convention == "maxcut" and target is not None and target > 0:
+        raise InputError(
+            f"target: is an energy, and any search meets {target:.15g} at once. "
+            f"A cut of {target:.15g} is the energy {instance.total_weight - 2 * target:.15g}"
+        )
