@@ -17,7 +17,7 @@ from mpi_pt.storage.plan import BatchId, Plan
 from mpi_pt.storage.records import RECORDS, WARMUP_BINS, Snapshot
 
 # Equilibration is extended while some unit made fewer round trips per replica than this in its second half.
-ENOUGH_ROUND_TRIPS = 0.25
+ENOUGH_ROUND_TRIPS = 0.5
 
 
 def batch_spec(config: Config, plan: Plan, graph: Graph, batch: BatchId, stage: str = "run") -> BatchSpec:

@@ -15,7 +15,7 @@ from mpi_pt.storage.plan import BatchId, Plan
 from mpi_pt.storage.records import Snapshot, turned_into_means
 from mpi_pt.studies.planning import workload
 
-SHORTEST = 512
+SHORTEST = 256
 HARD_SAMPLE_FACTOR = 8  # how far a batch that is short of round trips may be extended
 _PILOT_UNITS = {"bits": 64, "floats": 32, "sites": 8}
 _PILOT_MEASURE_EVERY = 8  # at most
@@ -25,7 +25,10 @@ _PILOT_TIME_BINS = 32
 def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Plan:
     """Collective. The pilot keeps checkpoints like any batch, and gives every shard the same answer."""
     assert job.folder is not None
+    units = config.samples * config.runs
     config, pilot_plan = _pilot_settings(config, plan)
+    # The pilot passes once the drift hides in its own noise. Each doubling then shrinks the rest about tenfold.
+    margin = 2 if units <= 4 * config.samples * config.runs else 4
     batch = BatchId(plan.size, 0, 0)
     # Raising `samples` or `steps.measure` before the pilot has ended may change its shape.
     folder = Folder(job.folder.pilots_path / f"equilibration-{config.samples}-{plan.kernel}-{plan.noise}")
@@ -38,6 +41,7 @@ def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Pl
         job.world.on_leader(folder.index),
     )
     steps = job.world.on_leader(lambda: int(folder.read(folder.index()[batch]).state["equilibration"][0]))
+    steps = min(margin * steps, config.steps.max_equilibrate)
     longest = min(HARD_SAMPLE_FACTOR * steps, config.steps.max_equilibrate)
     return plan.model_copy(update={"equilibrate": steps, "max_equilibrate": longest})
 
