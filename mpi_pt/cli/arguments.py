@@ -33,6 +33,10 @@ def add_job(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shard", metavar="I/N", help="do share I of N, with I from 0 (default: from SLURM's array variables, or all)"
     )
+    add_limits(parser)
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--walltime", metavar="TIME", help="save and exit with status 75 within this time, such as 4h")
     parser.add_argument("--checkpoint-every", metavar="TIME", help="time between checkpoints (default: 15min)")
     parser.add_argument("--quiet", action="store_true", help="print no progress")

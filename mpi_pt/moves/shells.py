@@ -1,0 +1,83 @@
+"""The neighbour shells of the square lattice, on which an effective model is defined."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.structs import Constant, Struct
+from mpi_pt.models import lattices
+from mpi_pt.models.ensemble import Ensemble
+from mpi_pt.moves.clusters import Bonds, sign
+from mpi_pt.replicas.graph import Graph, incidence
+from mpi_pt.replicas.neighbours import Neighbours
+
+_RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
+
+
+class Rings(Struct):
+    """The eight sites around each site, which make up its nearest shell and its four plaquettes."""
+
+    sites: np.ndarray  # (site, 8) in the order of _RING
+    periodic: Constant
+    inside: np.ndarray  # (site, 8) 0 where an open boundary cuts one off
+    plaquette_coupling: float
+
+
+def is_square(ensemble: Ensemble) -> bool:
+    return ensemble.dimension == 2 and ensemble.links in (2 * ensemble.spins, 2 * (ensemble.spins - ensemble.size))
+
+
+def _is_periodic(graph: Graph) -> bool:
+    return graph.ensemble.links == 2 * graph.spins
+
+
+@lru_cache(maxsize=len(lattices.SHELLS))
+def shell_pairs(graph: Graph, shell: int) -> np.ndarray:
+    """(pair, 2) sites, in the kernels' numbering. Shell 0 is the nearest."""
+    size, periodic = graph.ensemble.size, _is_periodic(graph)
+    pairs = np.concatenate([lattices.groups(size, periodic, step) for step in lattices.SHELLS[shell]])
+    return graph.position[pairs[pairs[:, 0] != pairs[:, 1]]]
+
+
+def shell_bonds(graph: Graph, shell: int, either_sign: bool = False) -> Bonds:
+    """Couplings of +1 as sample 0 and, with `either_sign`, of −1 as sample 1."""
+    table, nothing = incidence(shell_pairs(graph, shell), graph.spins), np.zeros(0, np.uint32)
+    neighbours = Neighbours(
+        start=table.start,
+        sites=table.others[:, 0],
+        couplings=np.repeat(np.array([[1], [-1]], np.int8), len(table.site) * either_sign, axis=1),
+        degree=Constant(4 if len(table.site) == 4 * graph.spins else 0),
+        fields=nothing,
+        has_fields=Constant(False),
+        plaquette_start=nothing,
+        corners=nothing,
+        plaquette_coupling=0.0,
+        has_plaquettes=Constant(False),
+    )
+    return Bonds(neighbours, 1.0, Constant(True), Constant(not either_sign), nothing)
+
+
+def new_rings(graph: Graph) -> Rings:
+    size, places = graph.ensemble.size, graph.coordinates[:, None] + np.array(_RING, np.int32)
+    sites, inside = graph.position[places % size @ (1, size)], ((places >= 0) & (places < size)).all(axis=-1)
+    coupling = float(graph.ensemble.template.plaquette_coupling)
+    return Rings(sites, Constant(_is_periodic(graph)), inside.astype(np.int8), coupling)
+
+
+@kernel
+def ring_fields(rings: Rings, row: np.ndarray, site: int) -> tuple[int, int]:
+    """Σ s over a site's nearest neighbours, and Σ s s s over the other corners of its plaquettes."""
+    nearest = corners = 0
+    for k in range(0, 8, 2):
+        side, diagonal = row[rings.sites[site, k]], row[rings.sites[site, k + 1]]
+        product = side ^ diagonal ^ row[rings.sites[site, (k + 2) & 7]]  # as far as its sign goes
+        nearest += sign(side) * (1 if rings.periodic else rings.inside[site, k])
+        corners += sign(product) * (1 if rings.periodic else rings.inside[site, k + 1])
+    return nearest, corners
+
+
+def correlations(graph: Graph, shells: int, rows: np.ndarray) -> np.ndarray:
+    """(row, shell) Σ s s over the pairs of each shell."""
+    pairs = [shell_pairs(graph, shell).T for shell in range(shells)]
+    return np.stack([(rows.take(i, axis=1) * rows.take(j, axis=1)).sum(axis=1) for i, j in pairs], axis=1)

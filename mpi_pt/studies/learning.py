@@ -1,0 +1,96 @@
+"""`learn`: fit the effective model at each size, and try out the cluster move that it makes."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from mpi_pt.analysis.learned import Learned, Learning
+from mpi_pt.config.load import ConfigSource, load_config
+from mpi_pt.config.moves import SelfLearning
+from mpi_pt.config.schema import Config
+from mpi_pt.engine.job import Job
+from mpi_pt.engine.world import World
+from mpi_pt.errors import InputError
+from mpi_pt.moves.move import ACCEPTED, FIRST_TEST, PROPOSALS, SPINS
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.storage.files import explaining_failure
+from mpi_pt.storage.folder import Folder
+from mpi_pt.studies.launch import JobOptions, new_job
+from mpi_pt.studies.planning import model_graphs
+from mpi_pt.studies.training import CHAINS, Training
+
+_TRIAL_STEPS = 4096 // CHAINS
+_CHECKPOINTS = ".learning-checkpoints"
+
+
+def learn(
+    config: ConfigSource,
+    *,
+    comm: Any = None,
+    overrides: Sequence[str] = (),
+    output: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Learning:
+    """Fit the effective model of each `self_learning` move of a config (by default, one shell) as `run` would.
+
+    With an output folder it keeps checkpoints, and leaves learning.json and learning.png there. The options are
+    `ranks_per_ladder`, `walltime`, `checkpoint_every` and `quiet`, as for `run`.
+    """
+    world = World(comm)
+    job = new_job(world, JobOptions(**options))
+    with world.failing_together(), job.deadline.catching_signals():
+        settings = world.on_all(lambda: _learning_config(config, overrides, output))
+        graphs = world.on_all(lambda: model_graphs(settings))
+        if not settings.output:
+            return Learning(list(_learn_sizes(job, settings, graphs)))
+        job.folder = folder = Folder(settings.output / _CHECKPOINTS)
+        with ExitStack() as held:
+            world.on_leader(lambda: held.enter_context(folder.claim(job.shard)))
+            learning = Learning(list(_learn_sizes(job, settings, graphs)))
+            world.on_leader(lambda: _save(learning, folder.path.parent))
+        world.on_leader(lambda: shutil.rmtree(folder.path, ignore_errors=True))
+        job.say(f"learning.json and learning.png are in {settings.output}")
+        return learning
+
+
+def _learning_config(source: ConfigSource, overrides: Sequence[str], output: str | os.PathLike[str] | None) -> Config:
+    config = load_config(source, overrides, output)
+    config.require_temperatures()
+    if config.biases:
+        raise InputError(f"{config.biases[0]} is biased, so it is not available for learning; `compare` can show that")
+    if any(isinstance(move, SelfLearning) for move in config.moves):
+        return config
+    return config.model_copy(update={"moves": (*config.moves, SelfLearning())})
+
+
+def _learn_sizes(job: Job, config: Config, graphs: dict[int, Graph]) -> Iterator[Learned]:
+    for size, graph in graphs.items():
+        temperatures = config.fixed_temperatures
+        if temperatures is None:
+            from mpi_pt.studies.tuning import tune_ladder
+
+            temperatures = tune_ladder(job, config, graph)
+        for move in config.moves:
+            if isinstance(move, SelfLearning):
+                training = Training(job, config, move, graph, temperatures)
+                fits, counts = training.learn(), training.try_out(_TRIAL_STEPS).T
+                yield Learned(
+                    size=size,
+                    method=move.method,
+                    temperatures=temperatures,
+                    fits=fits,
+                    first_test_rate=counts[FIRST_TEST] / counts[PROPOSALS],
+                    acceptance=counts[ACCEPTED] / counts[PROPOSALS],
+                    mean_spins=counts[SPINS] / counts[PROPOSALS],
+                    clusters=counts[PROPOSALS],
+                )
+
+
+def _save(learning: Learning, directory: Path) -> None:
+    with explaining_failure(directory):
+        (directory / "learning.json").write_text(json.dumps(learning.to_dict(), allow_nan=False))
+        learning.figure().savefig(directory / "learning.png", dpi=130)

@@ -1,0 +1,136 @@
+"""Self-learning moves against enumeration, and the fits that feed them."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+from harness import FERRO, GLASS, assert_biased, assert_exact, prepare
+from launching import mpi_pt as command
+from launching import write_config
+
+import mpi_pt
+from mpi_pt.analysis.effective import fit_couplings
+
+PLAQUETTE = FERRO | {"plaquette": 0.2}
+MODELS = {"K": PLAQUETTE} | {f"J2={j2}": FERRO | {"further": [j2, 0]} for j2 in (-0.15, -0.05, 0.05, 0.15)}
+QUICK = {"runs": 48, "steps": {"equilibrate": 100, "measure": 600, "measure_every": 2}}
+LADDERS = {"alone": {"temperatures": [2.493], "exchange": "none"}, "exchange": {"temperatures": [2.0, 2.5, 3.2]}}
+POOR = [1.5, -0.35, -0.1]
+AT_TC = {"model": PLAQUETTE | {"size": 10}, "temperatures": [2.493]}
+
+
+def move(**options):
+    return [{"kind": "self_learning", **options}]
+
+
+@pytest.mark.parametrize("ladder", LADDERS)
+@pytest.mark.parametrize("shells", [1, 3])
+@pytest.mark.parametrize("method", [1, 2])
+@pytest.mark.parametrize("model", MODELS)
+def test_learned_and_poor_couplings(model, method, shells, ladder):
+    for options in ({"shells": shells, "training": 64}, {"couplings": POOR[:shells]}):
+        assert_exact(model=MODELS[model], moves=move(method=method, **options), **LADDERS[ladder], **QUICK)
+
+
+@pytest.mark.parametrize("method", [1, 2])
+def test_printed_forms_are_caught(method):
+    moves = move(method=method, couplings=POOR, form="printed")
+    assert_biased(model=PLAQUETTE, moves=moves, **LADDERS["alone"], **QUICK)
+
+
+@pytest.mark.parametrize("method", [1, 2])
+def test_every_term_with_open_boundaries(method):
+    model = PLAQUETTE | {"boundary": "open", "field": 0.15, "further": [-0.2, 0.1]}
+    model["couplings"] = {"strength": {"x": 1, "y": 0.6}}
+    assert_exact(model=model, moves=move(method=method, shells=2, training=64), **QUICK)
+
+
+def test_a_coupling_of_the_wrong_sign():
+    assert_exact(model=PLAQUETTE | {"size": 3}, moves=move(couplings=[-0.2]), temperatures=[3.2, 5], **QUICK)
+
+
+@pytest.mark.parametrize("schedule", ["sweep", "interleaved"])
+@pytest.mark.parametrize("exchange", ["nn_b", "nn_c", "nn_d", "ape_m", "ape_b"])
+def test_mixed_with_sweeps_under_each_exchange(exchange, schedule):
+    moves = ["metropolis", *move(couplings=POOR, clusters=1)]
+    assert_exact(model=PLAQUETTE, moves=moves, exchange=exchange, schedule=schedule, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"), [(GLASS, "disorder"), ({"lattice": "triangular", "size": 4}, "square lattice")]
+)
+def test_other_models_are_refused(model, reason):
+    with pytest.raises(mpi_pt.InputError, match=f"self_learning needs .*{reason}"):
+        mpi_pt.learn({"model": model, "temperatures": [2.0]})
+
+
+def test_couplings_at_the_transition():
+    one, three = mpi_pt.learn(AT_TC | {"moves": move() + move(shells=3)}).to_dict()["results"]
+    np.testing.assert_allclose(one["couplings"], [1.1125], atol=0.003)
+    np.testing.assert_allclose(three["couplings"], [1.247, -0.084, -0.016], atol=0.01)
+    assert 0.99 < one["r_squared"] < three["r_squared"] < 1
+    assert one["first_test_rate"] == 1 > one["acceptance"] > three["acceptance"] > 0.5
+
+
+def test_errors_match_the_scatter_between_seeds():
+    settings = AT_TC | {"moves": move(training=1024)}
+    fits = [mpi_pt.learn(settings | {"seed": seed}).results[0].fits[0] for seed in range(16)]
+    for values, errors in [("couplings", "coupling_errors"), ("offset", "offset_error")]:
+        scatter = np.std([getattr(fit, values) for fit in fits], ddof=1)
+        assert 0.5 < scatter / np.mean([getattr(fit, errors) for fit in fits]) < 1.7
+
+
+def test_a_model_of_pairs_is_learned_exactly():
+    model = FERRO | {"size": 6, "further": [-0.15, 0.05]}
+    (fit,) = mpi_pt.learn({"model": model, "temperatures": [2.5], "moves": move(shells=3)}).results[0].fits
+    np.testing.assert_allclose([*fit.couplings, fit.offset, fit.r_squared], [1, -0.15, 0.05, 0, 1], atol=1e-8)
+
+
+def test_run_freezes_what_learn_finds_at_each_temperature():
+    settings = AT_TC | {"temperatures": [1.8, 2.5, 6.0], "moves": move(training=512)}
+    couplings = np.ravel(prepare(settings)[2].moves[0].couplings)
+    np.testing.assert_allclose(couplings, [fit.couplings[0] for fit in mpi_pt.learn(settings).results[0].fits], 1e-4)
+    assert couplings[0] > couplings[1] > couplings[2] > 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"temperatures": [1e-9, 0.1]}, {"moves": move(shells=3, training=8)}, {"model": PLAQUETTE | {"size": 2}}],
+    ids=["frozen", "few", "tiny"],
+)
+def test_degenerate_fits(settings):
+    learning = mpi_pt.learn(AT_TC | {"moves": move(shells=3, training=64)} | settings)
+    (result,) = learning.to_dict()["results"]
+    assert np.isfinite([*result["couplings"], result["offset"], result["r_squared"]]).all()
+    assert result["fitted_shells"] < 3 and result["couplings"][0] > 0.9
+    assert "keeps its earlier value" in learning.table().text()
+
+
+def test_shells_that_move_together_keep_their_values():
+    flips = np.random.default_rng(1).poisson(1.0, 200)
+    fit = fit_couplings(-220 + 9.6 * flips, np.tile(200 - 8 * flips, (3, 1)).T, np.array([1.0, -0.1, 0.0]))
+    assert fit.fitted_shells == 1
+    np.testing.assert_allclose(fit.couplings, [1.3, -0.1, 0])
+
+
+@pytest.mark.mpi
+def test_ranks_share_the_learning_of_one_temperature(tmp_path):
+    settings = AT_TC | {"moves": move(shells=3, training=300)}
+    config, expected = write_config(tmp_path, settings), mpi_pt.learn(settings).to_dict()
+    command("learn", config, "--walltime", "0s", "--ranks-per-ladder", 2, ranks=2, status=75)
+    done = command("learn", config, "--json", "--ranks-per-ladder", 3, ranks=3)
+    assert json.loads(done.stdout) == json.loads((tmp_path / "out/learning.json").read_text()) == expected
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["learning.json", "learning.png"]
+
+
+def test_stops_all_through_the_learning(tmp_path):
+    settings = AT_TC | {"moves": move(shells=3, training=100), "steps": {"equilibrate": 10, "measure": 40}}
+    for stops in itertools.count():
+        try:
+            resumed = mpi_pt.run(settings, output=tmp_path / "stopped", walltime=0, quiet=True)
+            break
+        except mpi_pt.Stopped:
+            assert stops < 100
+    assert stops > 10
+    assert resumed.to_json() == mpi_pt.run(settings, output=tmp_path / "whole", quiet=True).to_json()
