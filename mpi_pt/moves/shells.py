@@ -8,7 +8,7 @@ from mpi_pt.kernels.compiler import kernel
 from mpi_pt.kernels.structs import Constant, Struct
 from mpi_pt.models import lattices
 from mpi_pt.models.ensemble import Ensemble
-from mpi_pt.moves.clusters import Bonds, sign
+from mpi_pt.moves.clusters import Bonds
 from mpi_pt.replicas.graph import Graph, incidence
 from mpi_pt.replicas.neighbours import Neighbours
 
@@ -68,13 +68,14 @@ def new_rings(graph: Graph) -> Rings:
 @kernel
 def ring_fields(rings: Rings, row: np.ndarray, site: int) -> tuple[int, int]:
     """Σ s over a site's nearest neighbours, and Σ s s s over the other corners of its plaquettes."""
-    nearest = corners = 0
+    sides = corners = sides_down = corners_down = 0
     for k in range(0, 8, 2):
         side, diagonal = row[rings.sites[site, k]], row[rings.sites[site, k + 1]]
         product = side ^ diagonal ^ row[rings.sites[site, (k + 2) & 7]]  # as far as its sign goes
-        nearest += sign(side) * (1 if rings.periodic else rings.inside[site, k])
-        corners += sign(product) * (1 if rings.periodic else rings.inside[site, k + 1])
-    return nearest, corners
+        has_side, has_corner = (1, 1) if rings.periodic else (rings.inside[site, k] & 1, rings.inside[site, k + 1] & 1)
+        sides, sides_down = sides + has_side, sides_down + has_side * (side >> 7)
+        corners, corners_down = corners + has_corner, corners_down + has_corner * (product >> 7)
+    return sides + 2 * sides_down, corners + 2 * corners_down
 
 
 def correlations(graph: Graph, shells: int, rows: np.ndarray) -> np.ndarray:
