@@ -1,0 +1,47 @@
+"""Imports flow one way."""
+
+import ast
+
+from launching import ROOT, python
+
+FLOORS = [
+    "cli",
+    "studies",
+    "engine",
+    "analysis",
+    "moves",
+    "storage",
+    "exchange",
+    "replicas",
+    "models",
+    "config",
+    "kernels",
+    "errors",
+]
+COMPILED = {"moves", "exchange", "replicas", "models", "kernels", "numba", "llvmlite", "mpi4py"}
+
+
+def imports():
+    """(floor, what it imports), where either is a folder of the package or another package."""
+    for path in (ROOT / "mpi_pt").glob("*/**/*.py"):
+        floor = path.relative_to(ROOT / "mpi_pt").parts[0]
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = [node.module] if isinstance(node, ast.ImportFrom) else []
+            for name in names + ([alias.name for alias in node.names] if isinstance(node, ast.Import) else []):
+                yield floor, name.removeprefix("mpi_pt.").split(".")[0]
+
+
+def test_each_floor_imports_only_from_below():
+    assert {floor for floor, _ in imports()} <= set(FLOORS)
+    assert {pair for pair in imports() if pair[1] in FLOORS and FLOORS.index(pair[1]) < FLOORS.index(pair[0])} == set()
+
+
+def test_each_library_has_one_home():
+    for library, home in {"h5py": "storage", "mpi4py": "engine", "numba": "kernels", "llvmlite": "kernels"}.items():
+        assert {floor for floor, imported in imports() if imported == library} == {home}
+
+
+def test_reading_results_needs_neither_mpi_nor_the_compiler():
+    assert {pair for pair in imports() if pair[0] in ("analysis", "storage") and pair[1] in COMPILED} == set()
+    script = "import sys, mpi_pt; mpi_pt.load, mpi_pt.fss, mpi_pt.status; print('numba' in sys.modules)"
+    assert python("-c", script).stdout.strip() == "False"
