@@ -42,6 +42,8 @@ def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Pl
     )
     steps = job.world.on_leader(lambda: int(folder.read(folder.index()[batch]).state["equilibration"][0]))
     steps = min(margin * steps, config.steps.max_equilibrate)
+    if steps == config.steps.max_equilibrate:
+        job.say(f"size {plan.size}: the pilot reached steps.max_equilibrate. Check the verdict and the swap rates.")
     longest = min(HARD_SAMPLE_FACTOR * steps, config.steps.max_equilibrate)
     return plan.model_copy(update={"equilibrate": steps, "max_equilibrate": longest})
 
