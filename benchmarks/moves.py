@@ -84,7 +84,19 @@ def houdayer():
     return "Houdayer, 2D ±J, L = 32, per move", ours, theirs, 3
 
 
-ROWS = [wolff, houdayer]
+def bkl():
+    """A flip in a whole run, against two of peapods' attempts."""
+    from peapods import Ising
+
+    steps, temperatures = 200, np.geomspace(0.8, 1.6, 24)
+    peer = Ising((8, 8, 8), "bimodal", temperatures, 2, 1)
+    options = {"pt_interval": 1, "sequential": True, "warmup_ratio": 0}
+    attempt = min(timed(lambda: peer.sample(steps, **options))[0] for _ in range(REPEATS)) / (steps * 512 * 48)
+    glass = {"model": {"lattice": "cubic", "size": 8, "couplings": "bimodal"}, "temperatures": temperatures}
+    return "BKL, 3D ±J, L = 8, per flip", seconds_per_spin(glass | {"moves": ["bkl"]}, 1000), 2 * attempt, 1
+
+
+ROWS = [wolff, bkl, houdayer]
 
 if __name__ == "__main__":
     lines = [

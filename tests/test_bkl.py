@@ -7,6 +7,9 @@ from test_sweeps import EXCHANGES
 
 from mpi_pt.engine.sampler import Sampler
 from mpi_pt.engine.team import Team
+from mpi_pt.kernels.streams import close_stream, open_stream, random_words
+from mpi_pt.kernels.structs import Struct, bind
+from mpi_pt.moves.waits import draw_waits
 
 SHORT = {"runs": 64, "steps": {"equilibrate": 100, "measure": 1000, "measure_every": 2}}
 
@@ -81,3 +84,22 @@ def test_autocorrelation_times_of_free_spins_in_a_field():
 @pytest.mark.parametrize("kind", ["metropolis", "bkl"])
 def test_local_times_from_autocorrelation_times(kind):
     assert_exact(model=GLASS, moves=[{"kind": kind, "sweeps": {"tau": 0.3}}], schedule="interleaved", **SHORT)
+
+
+class Waits(Struct):
+    waits: np.ndarray
+    words: np.ndarray
+    streams: np.ndarray
+
+
+def fill_waits(work, _):
+    for k in range(len(work.waits)):
+        close_stream(work.streams, 0, draw_waits(work.waits[k], work.words[k], open_stream(work.streams, 0)))
+    return 0
+
+
+def test_the_precision_of_waiting_times():
+    streams = random_words(1, "test", (), (1, 4), np.uint64)
+    work = Waits(np.zeros((10**5, 16), np.float32), np.zeros((10**5, 8), np.uint64), streams)
+    bind(fill_waits, work)()
+    np.testing.assert_allclose(work.waits, -np.log((work.words.view(np.uint32) >> 1 | 1) / 2**31), 3e-7, 3e-7)

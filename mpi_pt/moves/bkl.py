@@ -9,15 +9,18 @@ import numpy as np
 
 from mpi_pt.kernels.compiler import kernel
 from mpi_pt.kernels.streams import Stream, close_stream, open_stream, uniform
-from mpi_pt.kernels.structs import Constant, Struct, bind
-from mpi_pt.kernels.vector import registers
+from mpi_pt.kernels.structs import Constant, Struct, aligned, bind
+from mpi_pt.kernels.vector import LANES, WORDS, registers
 from mpi_pt.models.ensemble import Ensemble
 from mpi_pt.moves.flip_classes import U64, FlipClasses, fill, flip, new_flip_classes
 from mpi_pt.moves.move import ACCEPTED, FIRST_TEST, PROPOSALS, SPINS, Move, MoveSetup
+from mpi_pt.moves.waits import draw_waits
 from mpi_pt.replicas.ladders import add_energy, label_of, sample_of, unit_of
 from mpi_pt.replicas.replicas import READ_ROWS, WRITE_ROWS
 from mpi_pt.replicas.rows import Rows
 
+_GROUP, _COLUMNS, _NO_SITE = 8, 6, 2**32 - 1
+_REPLICA, _TABLE, _TEMPERATURE, _SAMPLE, _SITE, _FLIPS = range(_COLUMNS)
 _LOWEST_LOG_RATE = -600.0  # keeps the total rate above zero
 _DRAWS_PER_FIXED_FLIP = 1000  # at most, on average, so that a frozen replica does not hold up the others
 
@@ -31,6 +34,11 @@ class NFoldWay(Struct):
     rates: np.ndarray  # (temperature, class)
     streams: np.ndarray
     statistics: np.ndarray
+    turns: np.ndarray  # (_GROUP, _COLUMNS) the replicas that are being advanced
+    waits: np.ndarray  # (_GROUP, LANES)
+    words: np.ndarray
+    left: np.ndarray  # (table,) time, or draws
+    change: np.ndarray  # (table,) the sum of the flips' costs
 
 
 def unsupported(ensemble: Ensemble) -> None:
@@ -39,7 +47,7 @@ def unsupported(ensemble: Ensemble) -> None:
 
 def build(setup: MoveSetup) -> Move:
     replicas, ladders, fixed = setup.replicas, setup.replicas.ladders, setup.options.fixed_flips
-    lists = new_flip_classes(replicas, len(ladders.place) if setup.alone else 1)
+    lists = new_flip_classes(replicas, len(ladders.place) if setup.alone else min(_GROUP, len(ladders.place)))
     cheapest = 2 * lists.unit * (np.arange(lists.classes) << lists.shift)
     amounts = np.array(setup.plan.amounts, float)
     move = NFoldWay(
@@ -51,6 +59,11 @@ def build(setup: MoveSetup) -> Move:
         rates=np.exp(np.maximum(-np.outer(ladders.beta, cheapest), _LOWEST_LOG_RATE)),
         streams=replicas.scalar_streams(setup.name),
         statistics=setup.statistics,
+        turns=np.zeros((_GROUP, _COLUMNS), np.uint32),
+        waits=aligned((_GROUP, LANES), np.float32),
+        words=aligned(WORDS, np.uint64),
+        left=np.zeros(len(lists.cost)),
+        change=np.zeros(len(lists.cost)),
     )
     state = {"streams": replicas.saved_by_replica(move.streams)}
     if setup.alone:
@@ -77,52 +90,88 @@ def _fill_all(move: NFoldWay, keep_positions: int) -> int:
 @kernel
 def _draw_site(lists: FlipClasses, table: int, rates: np.ndarray, stream: Stream) -> tuple[int, int, float, Stream]:
     """A site in proportion to the rate of its class, that class, and the total rate."""
-    counts, partial_sums, total = lists.counts[table], registers(0.0, lists.classes), 0.0
+    ends, spins = lists.ends[table], lists.cost.shape[1]
+    partial_sums, total = registers(0.0, lists.classes), 0.0
     for k in range(lists.classes):
-        total += np.int64(counts[k]) * rates[k]
+        total += (np.int64(ends[k]) - k * spins) * rates[k]
         partial_sums[k] = total
     which_class, stream = uniform(stream)
     which_member, stream = uniform(stream)
-    level = 0
+    level = np.int64(0)
     for k in range(lists.classes - 1):
         level += partial_sums[k] <= which_class * total
-    member = np.int64(which_member * np.int64(counts[U64(level)]))
-    return lists.members[table, U64(level), U64(member)], level, total, stream
+    member = level * spins + np.int64(which_member * (np.int64(ends[U64(level)]) - level * spins))
+    return lists.members[table, U64(member)], level, total, stream
+
+
+@kernel
+def _begin(move: NFoldWay, turn: np.ndarray, replica: int) -> None:
+    ladders = move.rows.ladders
+    turn[_REPLICA], turn[_TEMPERATURE], turn[_SAMPLE] = replica, label_of(ladders, replica), sample_of(ladders, replica)
+    turn[_TABLE], turn[_FLIPS] = replica if move.kept else replica % _GROUP, 0
+    move.left[turn[_TABLE]], move.change[turn[_TABLE]] = move.amounts[turn[_TEMPERATURE]], 0
+    if move.fixed_flips:
+        move.left[turn[_TABLE]] *= _DRAWS_PER_FIXED_FLIP
+    if not move.kept:
+        fill(move.lists, turn[_TABLE], move.rows.spins[replica], turn[_SAMPLE], False)
+
+
+@kernel
+def _draw_event(move: NFoldWay, turn: np.ndarray, event: int) -> bool:
+    """Choose the next site, or _NO_SITE, and say whether that is still within the application."""
+    lists, table, temperature = move.lists, turn[_TABLE], turn[_TEMPERATURE]
+    site, level, total, stream = _draw_site(
+        lists, table, move.rates[temperature], open_stream(move.streams, turn[_REPLICA])
+    )
+    turn[_SITE] = site
+    excess = lists.cost[table, site] - (level << lists.shift)
+    if not lists.sharp and excess > 0:
+        draw, stream = uniform(stream)
+        if draw >= np.exp(-2 * lists.unit * move.rows.ladders.beta[temperature] * excess):
+            turn[_SITE] = _NO_SITE
+    if move.fixed_flips:
+        move.left[table] -= 1 if turn[_FLIPS] < move.amounts[temperature] else np.inf
+    else:  # waiting has no memory, so a wait that outlasts the application is simply dropped
+        waits = move.waits[turn[_REPLICA] % U64(_GROUP)]
+        if event & (LANES - 1) == 0:
+            stream = draw_waits(waits, move.words, stream)
+        move.left[table] -= waits[U64(event & (LANES - 1))] / total
+    close_stream(move.streams, turn[_REPLICA], stream)
+    return move.left[table] >= 0
+
+
+@kernel
+def _end(move: NFoldWay, turn: np.ndarray) -> None:
+    ladders, replica = move.rows.ladders, np.int64(turn[_REPLICA])
+    add_energy(ladders, replica, 2 * move.lists.unit * move.change[turn[_TABLE]])
+    counted = move.statistics[U64(unit_of(ladders, replica)), turn[_TEMPERATURE]]
+    counted[PROPOSALS] += 1
+    counted[FIRST_TEST] += 1
+    counted[ACCEPTED] += 1
+    counted[SPINS] += turn[_FLIPS]
 
 
 def _advance_all(move: NFoldWay, _: int) -> int:
-    ladders, lists = move.rows.ladders, move.lists
-    for replica in range(len(move.streams)):
-        temperature, sample = U64(label_of(ladders, replica)), U64(sample_of(ladders, replica))
-        table, spins, rates = U64(replica if move.kept else 0), move.rows.spins[replica], move.rates[temperature]
-        if not move.kept:
-            fill(lists, table, spins, sample, False)
-        stream, slope = open_stream(move.streams, replica), -2 * lists.unit * ladders.beta[temperature]
-        left, flips, change = move.amounts[temperature], 0, 0.0
-        draws_left = left * _DRAWS_PER_FIXED_FLIP
-        while True:
-            site, level, total, stream = _draw_site(lists, table, rates, stream)
-            if move.fixed_flips:
-                draws_left -= 1
-                if flips >= left or draws_left < 0:
-                    break
-            else:
-                draw, stream = uniform(stream)
-                left += np.log(1 - draw) / total
-                if left < 0:  # waiting has no memory, so the unfinished wait is simply dropped
-                    break
-            cost = lists.cost[table, site]
-            if not lists.sharp and cost > level << lists.shift:
-                draw, stream = uniform(stream)
-                if draw >= np.exp(slope * (cost - (level << lists.shift))):
-                    continue
-            flip(lists, table, spins, sample, site)
-            flips, change = flips + 1, change + cost
-        close_stream(move.streams, replica, stream)
-        add_energy(ladders, replica, 2 * lists.unit * change)
-        counted = move.statistics[U64(unit_of(ladders, replica)), temperature]
-        counted[PROPOSALS] += 1
-        counted[FIRST_TEST] += 1
-        counted[ACCEPTED] += 1
-        counted[SPINS] += flips
+    """Each flip waits for the one before it, so a few replicas take turns, and the processor overlaps them."""
+    lists, turns = move.lists, move.turns
+    for first in range(0, len(move.streams), _GROUP):
+        active = min(_GROUP, len(move.streams) - first)
+        for k in range(active):
+            _begin(move, turns[k], first + k)
+        event = -1
+        while active:
+            event += 1
+            for k in range(active - 1, -1, -1):
+                turn = turns[U64(k)]
+                if not _draw_event(move, turn, event):
+                    _end(move, turn)
+                    active -= 1
+                    for column in range(_COLUMNS):
+                        turn[column] = turns[active, column]
+            for k in range(active):
+                turn = turns[U64(k)]
+                if lists.sharp or turn[_SITE] != _NO_SITE:
+                    move.change[turn[_TABLE]] += lists.cost[turn[_TABLE], turn[_SITE]]
+                    turn[_FLIPS] += 1
+                    flip(lists, turn[_TABLE], move.rows.spins[turn[_REPLICA]], turn[_SAMPLE], turn[_SITE])
     return 0

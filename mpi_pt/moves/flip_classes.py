@@ -7,7 +7,7 @@ so the lists survive an exchange.
 import numpy as np
 
 from mpi_pt.kernels.compiler import kernel
-from mpi_pt.kernels.structs import Constant, Struct
+from mpi_pt.kernels.structs import Constant, Struct, round_up
 from mpi_pt.replicas.neighbours import Neighbours, entries, new_neighbours
 from mpi_pt.replicas.replicas import Replicas
 
@@ -26,9 +26,11 @@ class FlipClasses(Struct):
     classes: Constant
     sharp: Constant  # the sites of a class all flip at one rate
     cost: np.ndarray  # (table, site)
-    position: np.ndarray  # (table, site) in the list of its class
-    members: np.ndarray  # (table, class, position)
-    counts: np.ndarray  # (table, class)
+    position: np.ndarray  # (table, site) in `members`
+    members: np.ndarray  # (table, position); class k starts at k N
+    ends: np.ndarray  # (table, class)
+    words: np.ndarray  # the same memory
+    packed: Constant  # the ends fit in one word, which a flip then keeps in a register
 
 
 def new_flip_classes(replicas: Replicas, tables: int) -> FlipClasses:
@@ -42,8 +44,9 @@ def new_flip_classes(replicas: Replicas, tables: int) -> FlipClasses:
         # Within a class the rate then varies by a factor near e at the lowest temperature, and by less above it.
         unit, classes = ensemble.scale * 2.0**-_FRACTION_BITS, _MOST_CLASSES
         shift = int(np.clip(np.rint(np.log2(replicas.spec.temperatures[0] / (2 * unit))), 0, 58))
-    whole, index = np.int8 if sharp else np.int64, np.uint16 if graph.spins <= 2**16 else np.uint32
+    whole, index = np.int8 if sharp else np.int64, np.uint16 if classes * graph.spins < 2**16 else np.uint32
     neighbours = new_neighbours(graph, replicas.spec.couplings, whole, unit)
+    ends = np.zeros((tables, round_up(classes, 4)), index)
     return FlipClasses(
         neighbours=neighbours,
         plaquette=int(neighbours.plaquette_coupling),
@@ -53,8 +56,10 @@ def new_flip_classes(replicas: Replicas, tables: int) -> FlipClasses:
         sharp=Constant(sharp),
         cost=np.zeros((tables, graph.spins), whole),
         position=np.zeros((tables, graph.spins), index),
-        members=np.zeros((tables, classes, graph.spins), index),
-        counts=np.zeros((tables, classes), np.uint64),
+        members=np.zeros((tables, classes * graph.spins), index),
+        ends=ends,
+        words=ends.view(np.uint64),
+        packed=Constant(ends[0].nbytes == 8),
     )
 
 
@@ -73,10 +78,10 @@ def _plaquette_term(lists: FlipClasses, spins: np.ndarray, entry: int) -> int:
 @kernel
 def fill(lists: FlipClasses, table: int, spins: np.ndarray, sample: int, keep_positions: bool) -> None:
     """List the sites of a configuration, in the order of the sites or in the places that `position` gives."""
-    neighbours, counts, position = lists.neighbours, lists.counts[table], lists.position[table]
+    neighbours, ends, position = lists.neighbours, lists.ends[table], lists.position[table]
     couplings, costs, members = neighbours.couplings[sample], lists.cost[table], lists.members[table]
     for k in range(lists.classes):
-        counts[k] = 0
+        ends[k] = k * len(costs)
     for site in range(U64(len(costs))):
         field = np.int64(neighbours.fields[site]) if neighbours.has_fields else 0
         first, count = entries(neighbours, np.int64(site))
@@ -88,30 +93,35 @@ def fill(lists: FlipClasses, table: int, spins: np.ndarray, sample: int, keep_po
         costs[site] = field * spins[site]
         level = class_of(lists, field * spins[site])
         if not keep_positions:
-            position[site] = counts[level]
-        members[level, position[site]] = site
-        counts[level] += U64(1)
+            position[site] = ends[level]
+        members[position[site]] = site
+        ends[level] += U64(1)
 
 
 @kernel
-def _change_cost(lists: FlipClasses, table: int, site: int, change: int) -> None:
+def _move_end(
+    lists: FlipClasses, table: int, word: np.uint64, level: np.uint64, by: int
+) -> tuple[np.uint64, np.uint64]:
+    """The end of a class before it moves, and the `word` of all ends after."""
+    if lists.packed:
+        return (word >> U64(16) * level) & U64(0xFFFF), word + (U64(by) << U64(16) * level)
+    end = U64(lists.ends[table, level])
+    lists.ends[table, level] = end + U64(by)
+    return end, word
+
+
+@kernel
+def _change_cost(lists: FlipClasses, table: int, word: np.uint64, site: int, change: int) -> np.uint64:
     """Relisting a site whose class stays the same is cheaper than a branch that cannot be predicted."""
-    costs, position, members, counts = (
-        lists.cost[table],
-        lists.position[table],
-        lists.members[table],
-        lists.counts[table],
-    )
+    costs, position, members = lists.cost[table], lists.position[table], lists.members[table]
     cost, hole = costs[site], position[site]
-    old, new = class_of(lists, cost), class_of(lists, cost + change)
     costs[site] = cost + change
-    end = counts[old] - U64(1)
-    counts[old] = end
-    last = members[old, end]
-    members[old, hole], position[last] = last, hole
-    end = counts[new]
-    counts[new] = end + U64(1)
-    members[new, end], position[site] = site, end
+    end, word = _move_end(lists, table, word, class_of(lists, cost), -1)
+    last = members[end - U64(1)]
+    members[hole], position[last] = last, hole
+    end, word = _move_end(lists, table, word, class_of(lists, cost + change), 1)
+    members[end], position[site] = site, end
+    return word
 
 
 @kernel
@@ -119,13 +129,15 @@ def flip(lists: FlipClasses, table: int, spins: np.ndarray, sample: int, site: i
     neighbours, couplings = lists.neighbours, lists.neighbours.couplings[sample]
     spin = -spins[site]
     spins[site] = spin
-    _change_cost(lists, table, site, -2 * lists.cost[table, site])
+    word = _change_cost(lists, table, lists.words[table, 0], site, -2 * lists.cost[table, site])
     first, count = entries(neighbours, site)
     for k in range(count):
         other = neighbours.sites[U64(first + k)]
-        _change_cost(lists, table, other, 2 * spin * couplings[U64(first + k)] * spins[other])
+        word = _change_cost(lists, table, word, other, 2 * spin * couplings[U64(first + k)] * spins[other])
     if neighbours.has_plaquettes:
         for entry in range(neighbours.plaquette_start[site], neighbours.plaquette_start[site + 1]):
             change = 2 * spin * _plaquette_term(lists, spins, entry)
             for k in range(3):
-                _change_cost(lists, table, neighbours.corners[entry, k], change)
+                word = _change_cost(lists, table, word, neighbours.corners[entry, k], change)
+    if lists.packed:
+        lists.words[table, 0] = word

@@ -1,0 +1,174 @@
+"""`tune`, and the ladders that `run` tunes by itself."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mpi_pt.analysis.spacing import divided, fed_back
+from mpi_pt.config import limits
+from mpi_pt.config.load import ConfigSource, load_config
+from mpi_pt.config.moves import Metropolis
+from mpi_pt.config.schema import Config, Exchange
+from mpi_pt.config.temperatures import Ladder
+from mpi_pt.engine.job import Job
+from mpi_pt.engine.world import World
+from mpi_pt.errors import InputError
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.studies.amounts import nominal_moves
+from mpi_pt.studies.launch import JobOptions, new_job
+from mpi_pt.studies.local_times import one_sweep
+from mpi_pt.studies.pilots import Pilot, round_lengths, rounded_ladder
+from mpi_pt.studies.planning import model_graphs
+from mpi_pt.studies.survey import Survey, surveys
+
+_SETTLED = 0.06  # the most that a temperature may move between rounds, in rungs
+_ROUND_TRIPS = 0.5  # per replica in the last round
+_SPARE = 0.1  # of a rung, which the others absorb so that the ladder ends at its highest temperature
+_FLOW_ROUND_TRIPS = 4.0
+
+
+@dataclass(frozen=True)
+class TunedLadder:
+    size: int
+    temperatures: tuple[float, ...]
+    predicted_swap_rate: np.ndarray  # by reweighting the pilot
+    swap_rate: np.ndarray  # measured in a further run on the ladder itself
+
+
+def tune(
+    config: ConfigSource,
+    *,
+    comm: Any = None,
+    overrides: Sequence[str] = (),
+    output: str | os.PathLike[str] | None = None,
+    ranks_per_ladder: int | None = None,
+    quiet: bool = False,
+) -> list[TunedLadder]:
+    """The ladder that `run` would use for each size, with its swap rates. It writes nothing."""
+    world = World(comm)
+    job = new_job(world, JobOptions(ranks_per_ladder=ranks_per_ladder, quiet=quiet))
+    with world.failing_together():
+        settings = world.on_all(lambda: load_config(config, overrides, output))
+        settings.require_temperatures()
+        if len(settings.fixed_temperatures or (0, 0)) < 2:
+            raise InputError("temperatures: one temperature makes no ladder; give a range such as {method: cae, ...}")
+        results = []
+        for size, graph in world.on_all(lambda: model_graphs(settings)).items():
+            ladder, survey = _tuned(job, settings, graph)
+            measured = _measured_swap_rates(job, settings, graph, ladder, survey)
+            results.append(TunedLadder(size, ladder, survey.spectrum.swap_rates(ladder), measured))
+        return results
+
+
+def tune_ladder(job: Job, config: Config, graph: Graph) -> tuple[float, ...]:
+    """Collective. The answer does not depend on the ranks or the shard."""
+    return _tuned(job, config, graph)[0]
+
+
+def _tuned(job: Job, config: Config, graph: Graph) -> tuple[tuple[float, ...], Survey]:
+    rule, fixed = config.require_temperatures(), config.fixed_temperatures
+    if not isinstance(rule, Ladder) or fixed:
+        assert fixed is not None
+        rule = Ladder(method="cae", min=fixed[0], max=fixed[-1], count=len(fixed))
+    job.say(f"size {graph.ensemble.size}: surveying the energy")
+    ladder, survey = _from_surveys(job, config, graph, rule)
+    if len(ladder) < (rule.count or 0):
+        raise InputError(
+            f"temperatures.count: at size {graph.ensemble.size}, only {len(ladder)} temperatures from {rule.min:g} "
+            "upwards can have this spacing. Lower the count, or ask for a higher acceptance."
+        )
+    if rule.method == "feedback":
+        ladder = _by_feedback(job, config, graph, ladder, rule.pilot_steps)
+    return fixed or tuple(ladder.tolist()), survey
+
+
+def _from_surveys(job: Job, config: Config, graph: Graph, rule: Ladder) -> tuple[np.ndarray, Survey]:
+    length = (rule.count - 1) * _length_of(rule.acceptance) if rule.count and rule.acceptance else 0.0
+    previous = np.zeros(0)
+    for survey in surveys(job, config, graph, rule.min, rule.max, length, rule.pilot_steps):
+        ladder = job.world.on_leader(lambda: _spaced(rule, survey))  # noqa: B023 - called at once
+        if _has_settled(previous, ladder) and survey.round_trips >= _ROUND_TRIPS:
+            break
+        previous = ladder
+    else:
+        _say_unsettled(job, graph, survey.steps)
+    return ladder, survey
+
+
+def _spaced(rule: Ladder, survey: Survey) -> np.ndarray:
+    """Feedback starts from equal acceptance."""
+    spectrum, grid, count = survey.spectrum, survey.spectrum.temperatures, rule.count
+    if rule.max is None:
+        assert rule.acceptance and count
+        rungs = spectrum.constant_acceptance(rule.min, rule.acceptance, count, grid[-1])
+        return rounded_ladder(np.array([*rungs, 2 * rungs[-1] - rungs[-2]]))[:-1] if rungs[1:] else np.array(rungs)
+    if count is None:
+        assert rule.acceptance
+        rungs = spectrum.constant_acceptance(rule.min, rule.acceptance, limits.MAX_TEMPERATURES + 1, rule.max)
+        rest = _length_of(spectrum.swap_rate(rungs[-1], rule.max)) / _length_of(rule.acceptance)
+        count = max(2, len(rungs) + (rest > _SPARE))
+        if count > limits.MAX_TEMPERATURES:
+            raise InputError(f"temperatures.acceptance: needs more than {limits.MAX_TEMPERATURES} temperatures")
+    if rule.method == "cei":
+        return rounded_ladder(spectrum.constant_entropy(rule.min, rule.max, count))
+    ladder = spectrum.equal_acceptance(rule.min, rule.max, count)
+    if ladder is None:
+        inside = np.append(grid[grid < rule.max], rule.max)
+        ladder = divided(inside, survey.lengths[: len(inside) - 1] + 0.01 * np.diff(np.log(inside)), count)
+    return rounded_ladder(ladder)
+
+
+def _length_of(swap_rate: float) -> float:
+    """The thermodynamic length of a rung, were the energies Gaussian."""
+    from scipy.special import erfcinv
+
+    return float(2 * erfcinv(swap_rate))
+
+
+def _by_feedback(job: Job, config: Config, graph: Graph, ladder: np.ndarray, stated: int | None) -> np.ndarray:
+    """The flow depends on the dynamics, so this pilot makes the config's own moves."""
+    exchange = Exchange() if config.exchange.kind == "none" else config.exchange
+    pilot = Pilot(job, config, graph, "feedback", config.moves, exchange=exchange, schedule=config.schedule)
+    moves = nominal_moves(config, graph, tuple(ladder))
+    for steps in _twice(round_lengths(pilot.seconds_per_step(ladder, moves), stated)):
+        found = pilot.run(ladder, nominal_moves(config, graph, tuple(ladder)), steps)
+        if found.round_trips < _ROUND_TRIPS:  # the flow still shows where the replicas started
+            continue
+        previous, ladder = ladder, rounded_ladder(fed_back(ladder, found.flow[0] / np.maximum(found.flow.sum(0), 1)))
+        if _has_settled(previous, ladder) and found.round_trips >= _FLOW_ROUND_TRIPS:
+            break
+    else:
+        _say_unsettled(job, graph, steps)
+    return ladder
+
+
+def _twice(lengths: list[int]) -> Iterator[int]:
+    """Feedback needs several updates, besides precise ones."""
+    return (steps for steps in lengths for _ in range(2))
+
+
+def _has_settled(previous: np.ndarray, ladder: np.ndarray) -> bool:
+    if len(previous) != len(ladder):
+        return False
+    return len(ladder) == 1 or bool((np.abs(ladder - previous) <= _SETTLED * np.gradient(ladder)).all())
+
+
+def _say_unsettled(job: Job, graph: Graph, steps: int) -> None:
+    job.say(
+        f"size {graph.ensemble.size}: the ladder had not settled in rounds of {steps} steps, so it may be less "
+        "efficient than it could be; temperatures.pilot_steps sets longer rounds"
+    )
+
+
+def _measured_swap_rates(
+    job: Job, config: Config, graph: Graph, ladder: tuple[float, ...], survey: Survey
+) -> np.ndarray:
+    """The survey's hotter temperatures come along, so that this run too can equilibrate."""
+    grid = survey.spectrum.temperatures
+    temperatures = [*ladder, *grid[grid > ladder[-1]]]
+    pilot = Pilot(job, config, graph, "swap rates", [Metropolis()], exchange=Exchange(kind="nn_c"))
+    rounds = [pilot.run(temperatures, [one_sweep(graph, len(temperatures))], -(-survey.steps // 2)) for _ in range(2)]
+    return rounds[-1].swap_rate[: len(ladder) - 1]
