@@ -14,6 +14,7 @@ _PUBLIC = {
     "tune": "studies.tuning",
     "learn": "studies.learning",
     "ground_state": "studies.search.searching",
+    "compare": "studies.comparison",
     "status": "storage.status",
     "load": "analysis.results",
     "Results": "analysis.results",

@@ -29,6 +29,20 @@ PROTOCOLS = {
             "runs": 4,
             "moves": [{"kind": "swendsen_wang", "every": 2}, {"kind": "houdayer", "clusters": 1.5}],
         },
+        "bkl": {"model": _GLASS, "samples": 2, "moves": [{"kind": "bkl", "flips": 2}], "schedule": "interleaved"},
+        "bkl_beside": {"model": _GAUSSIAN, "moves": ["bkl", {"kind": "heat_bath", "sweeps": {"tau": 0.5}}]},
+        "self_learning": {
+            "model": {"lattice": "square", "size": 5, "plaquette": 0.2},
+            "moves": [
+                {"kind": "self_learning", "shells": 3, "training": 100},
+                {"kind": "self_learning", "method": 1, "couplings": [1.2, -0.1, 0.05], "clusters": 2},
+            ],
+        },
+        "tuned": {
+            "model": _GLASS,
+            "samples": 9,
+            "temperatures": {"method": "feedback", "min": 1, "max": 3, "count": 5, "pilot_steps": 100},
+        },
         "auto": {"model": _GLASS, "samples": 20, "steps": {"max_equilibrate": 40, "measure": 30, "measure_every": 3}},
     }.items()
 }

@@ -17,6 +17,7 @@ COMMANDS = {
     "tune": "find and print the temperature ladder",
     "learn": "fit the effective Hamiltonian of self-learning Monte Carlo",
     "ground-state": "search for the ground states of generated samples or instance files",
+    "compare": "run protocols side by side: accuracy, round trips and autocorrelation times",
     "fss": "find crossings, the collapse, Tc and exponents",
     "report": "draw figures and one self-contained HTML page",
 }

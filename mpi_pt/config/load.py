@@ -28,7 +28,7 @@ def load_config(
     places: dict[KeyPath, str] = {}
     default_output = None
     if isinstance(source, Mapping | Config):
-        data = _editable(source)
+        data = editable(source)
     else:
         path = Path(source)
         document = _read(path)
@@ -66,14 +66,14 @@ def _read(path: Path) -> Document:
     return document
 
 
-def _editable(value: Any) -> Any:
+def editable(value: Any) -> Any:
     """A copy as dicts and lists. Options left at their defaults stay out, so that they follow an override."""
     if isinstance(value, Section):
         given = value.model_fields_set | ({"kind"} if isinstance(value, MoveOptions) else set())
         value = {name: item for name, item in value if name in given}
     if isinstance(value, Mapping):
-        return {key: item if key == "matrix" else _editable(item) for key, item in value.items()}
-    return [_editable(item) for item in value] if isinstance(value, list | tuple) else value
+        return {key: item if key == "matrix" else editable(item) for key, item in value.items()}
+    return [editable(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _existing_key(data: dict[Any, Any], name: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from mpi_pt.config import limits
+from mpi_pt.config.comparison import Comparison
 from mpi_pt.config.model import ModelConfig
 from mpi_pt.config.moves import Houdayer, Metropolis, Moves
 from mpi_pt.config.search import Search
@@ -108,6 +109,7 @@ class Config(Section):
     steps: Steps = Field(default_factory=Steps, description="How long to simulate.")
     record: Record = Field(default_factory=Record, description="What is stored.")
     search: Search = Field(default_factory=Search, exclude=True, description="When `ground-state` stops.")
+    compare: Comparison = Field(default_factory=Comparison, exclude=True, description="What `compare` runs.")
     seed: Annotated[Integer, between(0, limits.MAX_SEED)] = Field(
         default=1, description="Keys the disorder and the noise."
     )

@@ -15,6 +15,9 @@ def _seconds(value: Any) -> float:
     return parse_duration(value) if is_duration else to_real(value)
 
 
+Seconds = Annotated[float, BeforeValidator(_seconds), between(0, 10**9, above=True)]
+
+
 class Search(Section):
     hits: Annotated[Integer, between(1, 10**6)] = Field(
         default=10, description="Independent runs that must reach a sample's best energy."
@@ -27,7 +30,7 @@ class Search(Section):
     steps: StepCount | None = Field(
         default=None, description="The limit on a sample's steps, summed over its runs. Automatic when absent."
     )
-    seconds: Annotated[float, BeforeValidator(_seconds), between(0, 10**9, above=True)] | None = Field(
+    seconds: Seconds | None = Field(
         default=None, description="The limit on the search time of each shard, which its samples share."
     )
     run_steps: StepCount | None = Field(

@@ -1,0 +1,107 @@
+"""What `compare` finds, as a document and as tables."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpi_pt.analysis.performance import Autocorrelation, Performance
+from mpi_pt.analysis.resampling import Estimate
+from mpi_pt.analysis.tables import Table, with_error
+
+
+class SizeComparison(NamedTuple):
+    size: int
+    reference: str | None  # where the right answer came from
+    protocols: dict[str, Performance]  # by label
+
+
+@dataclass(frozen=True)
+class ProtocolComparison:
+    sizes: dict[int, SizeComparison]
+
+    def __getitem__(self, size: int) -> dict[str, Performance]:
+        return self.sizes[size].protocols
+
+    def dynamic_exponents(self) -> dict[str, dict[str, Estimate]]:
+        """By label and observable: z of τ ∝ L^z, in steps at the lowest temperature. It needs several sizes."""
+        if len(self.sizes) < 2:
+            return {}
+        return {
+            label: {name: self._exponent(label, name) for name in found.autocorrelation}
+            for label, found in next(iter(self.sizes.values())).protocols.items()
+        }
+
+    def coldest_times(self, label: str, name: str, unit: str) -> Estimate:
+        """τ at each size, in steps or seconds."""
+        times = [getattr(self[size][label].autocorrelation[name], unit) for size in self.sizes]
+        return Estimate(*np.array(times)[:, :, 0].T)
+
+    def _exponent(self, label: str, name: str) -> Estimate:
+        tau, error = self.coldest_times(label, name, "steps")
+        if not ((tau > 0) & (error > 0)).all():
+            return Estimate(np.array(np.nan), np.array(np.nan))
+        line, covariance = np.polyfit(np.log(list(self.sizes)), np.log(tau), 1, w=tau / error, cov="unscaled")
+        return Estimate(line[0], np.sqrt(covariance[0, 0]))
+
+    def to_dict(self) -> dict[str, Any]:
+        results = [
+            each._asdict() | {"protocols": [found.to_dict() for found in each.protocols.values()]}
+            for each in self.sizes.values()
+        ]
+        exponents = {
+            label: {name: z._asdict() for name, z in by_name.items()}
+            for label, by_name in self.dynamic_exponents().items()
+        }
+        return {"results": results, "dynamic_exponents": exponents}
+
+    def tables(self) -> list[Table]:
+        tables = []
+        for each in self.sizes.values():
+            tables += [_efficiency(each), *([_accuracy(each)] if each.reference else [])]
+        if exponents := self.dynamic_exponents():
+            names = {label: found.name for label, found in each.protocols.items()}
+            rows = [[names[label], *(with_error(*z) for z in zs.values())] for label, zs in exponents.items()]
+            tables.append(Table("z of τ ∝ L^z, in steps at the lowest temperature", ["protocol", "e", "|m|"], rows))
+        return tables
+
+
+def _efficiency(comparison: SizeComparison) -> Table:
+    protocols = comparison.protocols.values()
+    headers = ["protocol", "runs", "steps", "CPU s", "round trip, steps", "trips/replica", "trips/s"]
+    headers += [f"τ({name}), {unit}" for name in ("e", "|m|") for unit in ("steps", "ms")]
+    rows = [
+        [found.name, str(found.runs), str(found.measure), f"{found.cpu_seconds:.3g}"]
+        + [with_error(*each) for each in (found.round_trip_steps, found.round_trips, found.round_trips_per_second)]
+        + [cell for times in found.autocorrelation.values() for cell in _slowest(times)]
+        for found in protocols
+    ]
+    notes = ["τ is that of the slowest temperature; its CPU time is for one run."]
+    if any(cell.startswith(">") for row in rows for cell in row[1:]):
+        notes.append("After >, the runs were too short to fix τ, and may not have been in equilibrium.")
+    notes += [f"{found.label} is biased: {'; '.join(found.biases)}." for found in protocols if found.biases]
+    return Table(f"Size {comparison.size}: efficiency", headers, rows, notes)
+
+
+def _slowest(times: Autocorrelation) -> list[str]:
+    at, mark = np.nan_to_num(times.steps.mean).argmax(), "" if times.reliable.all() else ">"
+    return [
+        mark + with_error(unit * each.mean[at], unit * each.error[at])
+        for each, unit in ((times.steps, 1), (times.seconds, 1e3))
+    ]
+
+
+def _accuracy(comparison: SizeComparison) -> Table:
+    rows = [
+        [found.name]
+        + [with_error(*np.multiply(100, errors[name])) for name in ("mean", "mean_absolute", "largest")]
+        + [f"{100 * errors['by_temperature'].error.mean():.2g}", f"{found.largest_deviation:.1f}σ"]
+        for found in comparison.protocols.values()
+        if (errors := found.specific_heat_errors)
+    ]
+    headers = ["protocol", "mean ε", "mean |ε|", "max |ε|", "noise", "largest deviation"]
+    notes = [
+        "ε = 1 - C / C(reference), in percent; noise is its mean standard error.",
+        "The largest deviation is over all observables and temperatures; chance alone gives 2 to 3σ.",
+    ]
+    return Table(f"Size {comparison.size}: accuracy against {comparison.reference}", headers, rows, notes)

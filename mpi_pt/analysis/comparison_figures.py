@@ -1,0 +1,120 @@
+"""The figures of a comparison. Biased protocols are dashed."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mpi_pt.analysis.comparison import ProtocolComparison
+from mpi_pt.analysis.performance import Performance
+from mpi_pt.analysis.resampling import Estimate
+from mpi_pt.analysis.style import MARKERS, PANEL, Plot
+
+_NAMES = {"energy": "e", "abs_m": "|m|", "specific_heat": "C"}
+_UNITS = {"steps": "steps", "seconds": "CPU seconds"}
+Curve = tuple[Any, Any, Any] | None  # x, y and the error of y
+
+
+def comparison_figures(comparison: ProtocolComparison) -> Iterator[tuple[str, Plot]]:
+    """Those for which there are data, each with a name for its file."""
+    drawn = {}
+    for size, each in comparison.sizes.items():
+        protocols = list(each.protocols.values())
+        drawn |= {f"L{size}_{name}": _figure(protocols, panels) for name, panels in _FIGURES.items()}
+    if len(comparison.sizes) > 1:
+
+        def by_size(name: str, unit: str) -> Callable[[Performance], Curve]:
+            return lambda found: (list(comparison.sizes), *comparison.coldest_times(found.label, name, unit))
+
+        drawn["autocorrelation_by_size"] = _figure(protocols, _time_panels("$L$", by_size, xscale="log"))
+    return ((name, figure) for name, figure in drawn.items() if figure)
+
+
+Panel = tuple[Callable[[Performance], Curve], dict[str, Any]]  # and the settings of its axes
+
+
+def _figure(protocols: list[Performance], panels: list[Panel]) -> Plot | None:
+    curves = [([_shown(curve(found)) for found in protocols], settings) for curve, settings in panels]
+    curves = [(lines, settings) for lines, settings in curves if any(lines)]
+    if not curves:
+        return None
+    columns, rows = min(2, len(curves)), -(-len(curves) // 2)
+    height = PANEL[1] * rows + 0.5 + 0.17 * -(-len(protocols) // 2)
+    figure, handles = Plot(figsize=(2 * PANEL[0], height), layout="constrained"), {}
+    for number, (lines, settings) in enumerate(curves):
+        panel: Axes = figure.add_subplot(rows, columns, number + 1)
+        for index, (found, line) in enumerate(zip(protocols, lines, strict=True)):
+            if line:
+                marker = MARKERS[index % len(MARKERS)] if line[2] is not None or len(line[0]) < 20 else ""
+                look = {"color": f"C{index}", "linestyle": "--" if found.biases else "-", "linewidth": 0.9}
+                handles[found.name] = panel.errorbar(*line, marker=marker, markersize=3, elinewidth=0.6, **look)
+        panel.set(**settings)
+        panel.tick_params(which="both", direction="in", top=True, right=True, labelsize=9)
+        panel.grid(color="0.92")
+    legend = figure.legend(handles.values(), handles, loc="outside upper center", ncols=2, fontsize=8, frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def _shown(curve: Curve) -> Curve:
+    return curve if curve and np.isfinite(curve[1]).any() else None
+
+
+def _by_temperature(pick: Callable[[Performance], Estimate | None]) -> Callable[[Performance], Curve]:
+    return lambda found: (found.temperatures, *estimate) if (estimate := pick(found)) else None
+
+
+def _running(name: str) -> Callable[[Performance], Curve]:
+    def curve(found: Performance) -> Curve:
+        values = getattr(found, name)
+        return (np.arange(1, len(values) + 1), values, None) if values.any() else None
+
+    return curve
+
+
+def _swap_rate(found: Performance) -> Curve:
+    ladder = np.array(found.temperatures)
+    return (ladder[1:] + ladder[:-1]) / 2, *found.swap_rate
+
+
+def _deviation(name: str) -> Panel:
+    return _by_temperature(lambda found: found.deviations.get(name)), {
+        "xlabel": "$T$",
+        "ylabel": rf"$\Delta {_NAMES[name]}$",
+    }
+
+
+def _times(name: str, unit: str) -> Callable[[Performance], Curve]:
+    return _by_temperature(lambda found: getattr(found.autocorrelation[name], unit))
+
+
+def _time_panels(x: str, curve: Callable[[str, str], Callable[[Performance], Curve]], **settings: str) -> list[Panel]:
+    return [
+        (curve(name, unit), {"xlabel": x, "ylabel": rf"$\tau_{{{_NAMES[name]}}}$, {text}", "yscale": "log", **settings})
+        for unit, text in _UNITS.items()
+        for name in ("energy", "abs_m")
+    ]
+
+
+_RUNS = {"xlabel": "runs averaged", "xscale": "log", "yscale": "log"}
+_FIGURES: dict[str, list[Panel]] = {
+    "specific_heat_errors": [
+        (
+            _by_temperature(lambda found: found.specific_heat_errors.get("by_temperature")),
+            {"xlabel": "$T$", "ylabel": r"$\epsilon = 1 - C / C_\mathrm{reference}$"},
+        )
+    ],
+    "deviations": [_deviation("energy"), _deviation("abs_m")],
+    "swap_rates": [(_swap_rate, {"xlabel": "$T$, midway between neighbours", "ylabel": "swap rate"})],
+    "round_trip_times": [(_running("running_round_trip_steps"), _RUNS | {"ylabel": "round-trip time, steps"})],
+    "round_trips": [(_running("running_round_trips"), _RUNS | {"ylabel": "round trips per replica"})],
+    "autocorrelation": _time_panels("$T$", _times),
+    "canonical_times": [
+        (
+            _by_temperature(lambda found: found.canonical_times),
+            {"xlabel": "$T$", "ylabel": r"canonical $\tau_e$, sweeps"},
+        )
+    ],
+}

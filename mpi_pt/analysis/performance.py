@@ -1,0 +1,190 @@
+"""How one protocol did: its accuracy, round trips and autocorrelation times, each with its error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpi_pt.analysis.autocorrelation import integrated_time
+from mpi_pt.analysis.resampling import Estimate, quotient, split, student_factor
+from mpi_pt.config.schema import Config
+from mpi_pt.storage.plan import Plan
+
+OBSERVABLES = ("energy", "specific_heat", "abs_m")
+_FEWEST_PARTS, _MOST_PARTS = 16, 64  # of a jackknife
+
+
+class Trial(NamedTuple):
+    moments: np.ndarray  # (sample, run, block, [e, e², |m|, m²], temperature) means over blocks of time
+    block_length: int  # in measurements
+    swap_rate: np.ndarray  # (sample, run, rung)
+    passages: np.ndarray  # (sample, run, [ups, their steps, downs, their steps])
+    statistics: np.ndarray  # (move, temperature, [proposals, past the first test, accepted, spins])
+    seconds_per_step: float
+
+
+class Resampled(NamedTuple):
+    """A value, and what it becomes when each independent part of the data is left out."""
+
+    value: np.ndarray
+    without: np.ndarray  # (part, ...); none for an exact value
+
+    def variance(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        parts = len(self.without)
+        return (
+            function(self.without).var(axis=0) * (parts - 1) * student_factor(parts - 1) ** 2 if parts else np.zeros(())
+        )
+
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, np.sqrt(self.variance(np.asarray)))
+
+
+class Autocorrelation(NamedTuple):
+    """At each temperature. τ is never below half of `measure_every`."""
+
+    steps: Estimate
+    seconds: Estimate  # the CPU time that one run, with all its temperatures, needs for those steps
+    reliable: np.ndarray  # if not, the runs were too short and τ is only a lower bound
+
+
+@dataclass(frozen=True)
+class Performance:
+    label: str
+    biases: list[str]
+    temperatures: tuple[float, ...]
+    kernel: str
+    runs: int
+    equilibrate: int
+    measure: int
+    cpu_seconds: float  # of the measuring steps of all samples and runs
+    observables: dict[str, Estimate]
+    deviations: dict[str, Estimate]  # from the right answer, where one is known
+    specific_heat_errors: dict[str, Estimate]  # relative: by_temperature, mean, mean_absolute and largest
+    swap_rate: Estimate
+    round_trip_steps: Estimate
+    round_trips: Estimate  # per replica
+    round_trips_per_second: Estimate  # by all replicas together
+    running_round_trip_steps: np.ndarray  # averaged over the first 1, 2, ... runs
+    running_round_trips: np.ndarray
+    autocorrelation: dict[str, Autocorrelation]  # of energy and abs_m
+    canonical_times: Estimate | None
+    moves: list[dict[str, Any]]
+
+    @property
+    def name(self) -> str:
+        return f"{self.label} [biased]" if self.biases else self.label
+
+    @property
+    def largest_deviation(self) -> float:
+        """In standard errors, over the observables and the temperatures."""
+        sigmas = [quotient(np.abs(found.mean), found.error) for found in self.deviations.values()]
+        return float(np.fmax.reduce(np.ravel(sigmas), initial=np.nan))
+
+    def to_dict(self) -> dict[str, Any]:
+        named = {field.name: _spelled_out(getattr(self, field.name)) for field in fields(self)}
+        return named | {"largest_deviation": self.largest_deviation}
+
+
+def _spelled_out(value: Any) -> Any:
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    return {key: _spelled_out(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def resampled_observables(trial: Trial, plan: Plan) -> dict[str, Resampled]:
+    """The samples are held fixed, so the errors are thermal. Parts are pairs of runs or, with few, spans of time."""
+    runs, blocks = trial.moments.shape[1:3]
+    run_starts = 2 * split((runs + 1) // 2, _MOST_PARTS)
+    time_starts = split(blocks, -(-_FEWEST_PARTS // len(run_starts)))
+    sums = np.add.reduceat(np.add.reduceat(trial.moments, run_starts, axis=1), time_starts, axis=2)
+    sums = sums.reshape(len(sums), -1, *sums.shape[3:]).swapaxes(0, 1)
+    counts = np.outer(np.diff(run_starts, append=runs), np.diff(time_starts, append=blocks)).reshape(-1, 1, 1, 1)
+
+    def observables(means: np.ndarray) -> list[np.ndarray]:
+        e, e2, abs_m, _ = np.moveaxis(means, -2, 0)
+        return [each.mean(axis=-2) for each in (e, plan.spins * (e2 - e * e) / np.square(plan.temperatures), abs_m)]
+
+    whole, without = sums.sum(axis=0) / counts.sum(), (sums.sum(axis=0) - sums) / (counts.sum() - counts)
+    return dict(zip(OBSERVABLES, map(Resampled, observables(whole), observables(without)), strict=True))
+
+
+def _against(found: Resampled, right: Resampled, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Estimate:
+    variance = found.variance(lambda x: function(x, right.value)) + right.variance(lambda x: function(found.value, x))
+    return Estimate(function(found.value, right.value), np.sqrt(variance))
+
+
+def _specific_heat_errors(found: Resampled, right: Resampled) -> dict[str, Estimate]:
+    """Equations 6 to 9 of Papakonstantinou and Malakis."""
+
+    def relative(value: np.ndarray, exact: np.ndarray) -> np.ndarray:
+        return quotient(exact - value, exact)
+
+    by_temperature = _against(found, right, relative)
+    worst = np.nan_to_num(np.abs(by_temperature.mean)).argmax()
+    return {
+        "by_temperature": by_temperature,
+        "mean": _against(found, right, lambda *pair: relative(*pair).mean(axis=-1)),
+        "mean_absolute": _against(found, right, lambda *pair: np.abs(relative(*pair)).mean(axis=-1)),
+        "largest": Estimate(np.abs(by_temperature.mean[worst]), by_temperature.error[worst]),
+    }
+
+
+def _over_runs(values: np.ndarray) -> Estimate:
+    """Of values shaped (run, ...)."""
+    count = len(values)
+    spread = values.std(axis=0, ddof=1) * student_factor(count - 1) if count > 1 else np.full(values.shape[1:], np.nan)
+    return Estimate(values.mean(axis=0), spread / np.sqrt(count))
+
+
+def _autocorrelation(trial: Trial, moment: int, every: int) -> Autocorrelation:
+    """Averaging over blocks keeps the product of τ and the variance."""
+    values, squares = trial.moments[:, :, :, moment], trial.moments[:, :, :, moment + 1]
+    means = values.mean(axis=(1, 2), keepdims=True)
+    centred, variance = values - means, (squares - means**2).mean(axis=(0, 1, 2))
+    found = [integrated_time(series.reshape(-1, values.shape[2])) for series in np.moveaxis(centred, -1, 0)]
+    tau, error, _, reliable = map(np.array, zip(*found, strict=True))
+    frozen = variance <= 1e-13 * squares.mean(axis=(0, 1, 2))
+    scale = every * trial.block_length * (centred**2).mean(axis=(0, 1, 2)) / np.where(frozen, np.nan, variance)
+    seconds = trial.seconds_per_step / (values.shape[0] * values.shape[1])
+    steps = Estimate(tau * scale, error * scale)
+    return Autocorrelation(steps, Estimate(steps.mean * seconds, steps.error * seconds), reliable | frozen)
+
+
+def performance(
+    label: str, config: Config, plan: Plan, trial: Trial, right: dict[str, Resampled], canonical_times: Estimate | None
+) -> Performance:
+    found, steps = resampled_observables(trial, plan), config.steps
+    seconds, replicas = trial.seconds_per_step * steps.measure, len(plan.temperatures)
+    ups, up_steps, downs, down_steps = trial.passages.mean(axis=0).T
+    trips, durations = (ups + downs) / (2 * replicas), quotient(up_steps, ups) + quotient(down_steps, downs)
+    completed = durations[np.isfinite(durations)]
+    proposals, first_test, accepted, spins = np.moveaxis(trial.statistics, -1, 0)
+    rates = {"first_test_rate": first_test, "acceptance": accepted, "mean_spins": spins}
+    return Performance(
+        label=label,
+        biases=config.biases,
+        temperatures=plan.temperatures,
+        kernel=plan.kernel,
+        runs=config.runs,
+        equilibrate=plan.equilibrate,
+        measure=steps.measure,
+        cpu_seconds=seconds,
+        observables={name: value.estimate() for name, value in found.items()},
+        deviations={name: _against(found[name], value, np.subtract) for name, value in right.items()},
+        specific_heat_errors=_specific_heat_errors(found["specific_heat"], right["specific_heat"]) if right else {},
+        swap_rate=_over_runs(trial.swap_rate.mean(axis=0)),
+        round_trip_steps=_over_runs(completed if len(completed) else np.full(1, np.nan)),
+        round_trips=_over_runs(trips),
+        round_trips_per_second=_over_runs(quotient(trips * replicas * config.runs * config.samples, seconds)),
+        running_round_trip_steps=completed.cumsum() / np.arange(1, len(completed) + 1),
+        running_round_trips=trips.cumsum() / np.arange(1, len(trips) + 1),
+        autocorrelation={
+            name: _autocorrelation(trial, moment, steps.measure_every) for name, moment in (("energy", 0), ("abs_m", 2))
+        },
+        canonical_times=canonical_times,
+        moves=[
+            {"kind": move.kind, **frozen.model_dump()}
+            | {name: quotient(counts[k], proposals[k]) for name, counts in rates.items() if proposals[k].any()}
+            for k, (move, frozen) in enumerate(zip(config.moves, plan.moves, strict=True))
+        ],
+    )

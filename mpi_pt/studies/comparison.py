@@ -1,0 +1,252 @@
+"""`compare`: protocols side by side on one model, at equal CPU time or at stated steps."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mpi_pt.analysis.comparison import ProtocolComparison, SizeComparison
+from mpi_pt.analysis.performance import OBSERVABLES, Resampled, Trial, performance, resampled_observables
+from mpi_pt.analysis.resampling import Estimate
+from mpi_pt.analysis.tables import plain
+from mpi_pt.config.load import ConfigSource, load_config
+from mpi_pt.config.moves import Bkl, Metropolis, SingleSpin
+from mpi_pt.config.protocols import protocol_configs
+from mpi_pt.config.schema import Config
+from mpi_pt.engine.job import Job
+from mpi_pt.engine.world import World
+from mpi_pt.errors import InputError
+from mpi_pt.models.enumeration import MAX_ENUMERATED_SPINS, enumerate_model
+from mpi_pt.models.ferromagnet import MAX_SIZE, ferromagnet_energy, ferromagnet_specific_heat
+from mpi_pt.moves.registry import move_module, refuse_unsupported
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.storage.files import explaining_failure, replacing
+from mpi_pt.storage.plan import Plan
+from mpi_pt.studies.launch import output_path
+from mpi_pt.studies.local_times import canonical_times
+from mpi_pt.studies.planning import batch_bytes, model_graphs, refuse_beyond_memory
+from mpi_pt.studies.sampling import plan_size
+from mpi_pt.studies.trials import run_trial, seconds_per_step
+
+Value = TypeVar("Value")
+
+_FEWEST_MEASUREMENTS = 16
+_EQUILIBRATION_SHARE, _PACING_SHARE = 5, 25  # as fractions of the measurement
+_BLOCKS_IN_ALL, _FEWEST_BLOCKS, _MOST_BLOCKS = 2**20, 64, 2**14  # of time: for all series together, and for each
+_MOST_ENUMERATED = 2**28  # states, over samples and temperatures
+_DPI = 130
+
+
+def compare(
+    config: ConfigSource,
+    *,
+    comm: Any = None,
+    overrides: Sequence[str] = (),
+    output: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+) -> ProtocolComparison:
+    """Run the protocols of the config's `compare` section. Figures and a JSON file go to compare/ in the output."""
+    world = World(comm)
+    job = Job(world, quiet=quiet)
+    with world.failing_together():
+        settings = world.on_all(lambda: load_config(config, overrides, output))
+        graphs = world.on_all(lambda: model_graphs(settings))
+        configs = world.on_all(lambda: _sampling_protocols(settings, graphs))
+        folder = output_path(settings, graphs) / "compare"
+        world.on_leader(lambda: _make_folder(folder))
+        found = ProtocolComparison({size: _compare_size(job, settings, configs, each) for size, each in graphs.items()})
+        world.on_leader(lambda: _save(found, folder))
+        job.say(f"figures and comparison.json in {folder}")
+        return found
+
+
+def _sampling_protocols(config: Config, graphs: dict[int, Graph]) -> dict[str, Config]:
+    configs = protocol_configs(config, config.compare.protocols or _usual_protocols(graphs))
+    for label, each in configs.items():
+        try:
+            each.require_temperatures()
+            for graph in graphs.values():
+                refuse_unsupported(each, graph.ensemble)
+            if config.compare.budget == "steps" and each.steps.measure < _FEWEST_MEASUREMENTS * _measure_every(each):
+                raise InputError(f"steps.measure: a comparison needs at least {_FEWEST_MEASUREMENTS} measurements")
+        except InputError as error:
+            raise InputError(f"protocol '{label}': {error}") from None
+    if (reference := config.compare.reference) is not None:
+        for label, each in configs.items():
+            if each.temperatures != configs[reference].temperatures:
+                raise InputError(f"compare.reference: '{label}' does not have the temperatures of '{reference}'")
+    return configs
+
+
+def _usual_protocols(graphs: dict[int, Graph]) -> list[dict[str, Any]]:
+    usual: list[dict[str, Any]] = [{"label": "as configured"}]
+    usual += [{"label": "nn_c", "exchange": "nn_c"}, {"label": "ape_b", "exchange": {"kind": "ape_b", "reach": 4}}]
+    usual += [{"label": "bkl", "moves": ["bkl"]}]
+    if not any(move_module("wolff").unsupported(graph.ensemble) for graph in graphs.values()):
+        usual.append({"label": "metropolis + wolff", "moves": ["metropolis", "wolff"]})
+    return usual
+
+
+def _measure_every(config: Config) -> int:
+    return config.steps.measure_every if "measure_every" in config.steps.model_fields_set else 1
+
+
+def _shared_out(world: World, actions: Sequence[Callable[[], Value]]) -> list[Value]:
+    """Collective. Each rank does its share alone, so that no time is spent waiting, and all get every result."""
+    shares = world.gather(world.on_all(lambda: [action() for action in actions[world.rank :: world.size]]))
+    return [shares[k % world.size][k // world.size] for k in range(len(actions))]
+
+
+def _compare_size(job: Job, config: Config, configs: dict[str, Config], graph: Graph) -> SizeComparison:
+    world, size = job.world, graph.ensemble.size
+    protocols = _budgeted(job, config, _planned(job, config, configs, graph), graph)
+    job.say(f"size {size}: running {', '.join(protocols)}")
+    actions = [
+        partial(run_trial, each, plan, graph, batch, _blocks(each, plan))
+        for each, plan in protocols.values()
+        for batch in plan.batches(each.samples, each.runs)
+    ]
+    pieces = iter(_shared_out(world, actions))
+    trials = {
+        label: _joined([next(pieces) for _ in plan.batches(each.samples, each.runs)], each, plan)
+        for label, (each, plan) in protocols.items()
+    }
+    canonical = {
+        label: _canonical_times(job, each, plan, graph) if config.compare.canonical_times else None
+        for label, (each, plan) in protocols.items()
+    }
+
+    def judged() -> SizeComparison:
+        ladders, reference = {plan.temperatures for _, plan in protocols.values()}, config.compare.reference
+        if reference is None:
+            source = _exact_source(config, graph, max(map(len, ladders)))
+            right = {ladder: _exact(config, graph, ladder, source) for ladder in ladders}
+        else:
+            source = f"'{reference}'"
+            right = dict.fromkeys(ladders, resampled_observables(trials[reference], protocols[reference][1]))
+        found = {
+            label: performance(
+                label,
+                each,
+                plan,
+                trials[label],
+                {} if label == reference else right[plan.temperatures],
+                canonical[label],
+            )
+            for label, (each, plan) in protocols.items()
+        }
+        return SizeComparison(size, source, found)
+
+    return world.on_leader(judged)
+
+
+def _planned(job: Job, config: Config, configs: dict[str, Config], graph: Graph) -> dict[str, tuple[Config, Plan]]:
+    """A rule for a ladder is tuned once, with the first protocol that has it."""
+    ladders: dict[Any, tuple[float, ...]] = {}
+    protocols = {}
+    for label, each in configs.items():
+        rule = each.temperatures
+        plan = plan_size(job, each.model_copy(update={"temperatures": ladders.get(rule, rule)}), graph)
+        ladders[rule], protocols[label] = plan.temperatures, (each, plan)
+    series = sum(_series(each, plan) * _blocks(each, plan) for each, plan in protocols.values())
+    needed = 3 * 32 * series + max(batch_bytes(each, plan, graph) for each, plan in protocols.values())
+    job.world.on_all(lambda: refuse_beyond_memory(needed, "samples"))
+    return protocols
+
+
+def _budgeted(
+    job: Job, config: Config, protocols: dict[str, tuple[Config, Plan]], graph: Graph
+) -> dict[str, tuple[Config, Plan]]:
+    """With the steps settled."""
+    measures, seconds = [each.steps.measure for each, _ in protocols.values()], config.compare.seconds
+    if config.compare.budget == "seconds":
+        timings = [partial(seconds_per_step, *pair, graph, seconds / _PACING_SHARE) for pair in protocols.values()]
+        paces = zip(protocols.values(), _shared_out(job.world, timings), strict=True)
+        measures = [int(seconds / pace / len(plan.batches(each.samples, each.runs))) for (each, plan), pace in paces]
+    budgeted = {}
+    for (label, (each, plan)), measure in zip(protocols.items(), measures, strict=True):
+        every = _measure_every(each)
+        if measure < _FEWEST_MEASUREMENTS * every:
+            raise InputError(
+                f"compare.seconds: at size {plan.size}, '{label}' makes only {measure} steps in {seconds:g} s. "
+                "Allow more seconds, or use fewer samples or runs."
+            )
+        steps = each.steps.model_copy(update={"measure": measure, "measure_every": every})
+        equilibrate = measure // _EQUILIBRATION_SHARE if steps.equilibrate == "auto" else steps.equilibrate
+        budgeted[label] = each.model_copy(update={"steps": steps}), plan.model_copy(update={"equilibrate": equilibrate})
+    return budgeted
+
+
+def _series(config: Config, plan: Plan) -> int:
+    return max(config.samples, plan.block_samples) * config.runs * len(plan.temperatures)
+
+
+def _blocks(config: Config, plan: Plan) -> int:
+    return int(np.clip(_BLOCKS_IN_ALL // _series(config, plan), _FEWEST_BLOCKS, _MOST_BLOCKS))
+
+
+def _joined(pieces: list[Trial], config: Config, plan: Plan) -> Trial:
+    def whole(name: str) -> np.ndarray:
+        width, parts = plan.pair_blocks(config.runs), [getattr(piece, name) for piece in pieces]
+        rows = [np.concatenate(parts[first : first + width], axis=1) for first in range(0, len(parts), width)]
+        return np.concatenate(rows)[: config.samples, : config.runs]
+
+    return pieces[0]._replace(
+        moments=whole("moments"),
+        swap_rate=whole("swap_rate"),
+        passages=whole("passages"),
+        statistics=np.sum([piece.statistics for piece in pieces], axis=0),
+        seconds_per_step=sum(piece.seconds_per_step for piece in pieces),
+    )
+
+
+def _canonical_times(job: Job, config: Config, plan: Plan, graph: Graph) -> Estimate:
+    move = next((move for move in config.moves if isinstance(move, SingleSpin | Bkl)), Metropolis())
+    return canonical_times(job, config, move, graph, plan.temperatures)
+
+
+_KAUFMAN, _ENUMERATION = "Kaufman's solution", "enumeration"
+
+
+def _exact_source(config: Config, graph: Graph, temperatures: int) -> str | None:
+    model, ensemble = config.model, graph.ensemble
+    if graph.spins <= MAX_ENUMERATED_SPINS and (config.samples * temperatures) << graph.spins <= _MOST_ENUMERATED:
+        return _ENUMERATION
+    plain_square = (model.lattice, model.boundary, model.couplings.kind) == ("square", "periodic", "ferro")
+    uniform = ensemble.common_strength and not any(model.further)
+    return _KAUFMAN if plain_square and uniform and ensemble.size <= MAX_SIZE else None
+
+
+def _exact(config: Config, graph: Graph, ladder: tuple[float, ...], source: str | None) -> dict[str, Resampled]:
+    ensemble, values = graph.ensemble, {}
+    if source == _ENUMERATION:
+        samples = [enumerate_model(ensemble.sample(config.seed, index), ladder) for index in range(config.samples)]
+        values = {name: np.mean([getattr(sample, name) for sample in samples], axis=0) for name in OBSERVABLES}
+    elif source == _KAUFMAN and (strength := ensemble.common_strength):
+        reduced = np.array(ladder) / strength
+        values["energy"] = strength * ferromagnet_energy(ensemble.size, reduced)
+        values["specific_heat"] = ferromagnet_specific_heat(ensemble.size, reduced)
+    return {name: Resampled(value, np.zeros(0)) for name, value in values.items()}
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"output: cannot write to {folder}: {error.strerror}.") from None
+
+
+def _save(comparison: ProtocolComparison, folder: Path) -> None:
+    from mpi_pt.analysis.comparison_figures import comparison_figures
+
+    with replacing(folder / "comparison.json", "compare") as temporary:
+        temporary.write_text(json.dumps(plain(comparison.to_dict()), allow_nan=False))
+    with explaining_failure(folder):
+        for name, figure in comparison_figures(comparison):
+            figure.savefig(folder / f"{name}.png", dpi=_DPI)

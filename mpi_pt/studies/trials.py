@@ -1,0 +1,80 @@
+"""One batch of one protocol of a comparison: its pace, and what it measures."""
+
+import math
+import time
+
+import numpy as np
+
+from mpi_pt.analysis.performance import Trial
+from mpi_pt.config.schema import Config
+from mpi_pt.engine.engine import Engine
+from mpi_pt.engine.sampler import batch_spec
+from mpi_pt.engine.series import Recorder
+from mpi_pt.engine.team import Team
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.storage.plan import BatchId, Plan
+from mpi_pt.studies.planning import workload
+
+_VALUES_AT_ONCE = 2**20
+_TIMED_SHARE = 12  # a step is timed over this fraction of the measurement
+
+
+def _recorder(config: Config, plan: Plan, graph: Graph, batch: BatchId) -> Recorder:
+    return Recorder(Engine(config, plan.moves, batch_spec(config, plan, graph, batch), Team()))
+
+
+def _advance(engine: Engine, steps: int, at_once: int) -> None:
+    """In slices, between which Ctrl-C is noticed."""
+    for first in range(0, steps, at_once):
+        engine.advance(min(at_once, steps - first))
+
+
+def _period(config: Config) -> int:
+    return max(move.every for move in config.moves)
+
+
+def seconds_per_step(config: Config, plan: Plan, graph: Graph, seconds: float) -> float:
+    """Of one batch, timed in a few times `seconds`. The first steps, which start from disorder, are left out."""
+    engine, steps = _recorder(config, plan, graph, BatchId(plan.size, 0, 0)).engine, _period(config)
+    while True:
+        began = time.process_time()
+        engine.advance(steps)
+        if (elapsed := time.process_time() - began) >= seconds:
+            return elapsed / steps
+        steps *= 2
+
+
+def run_trial(config: Config, plan: Plan, graph: Graph, batch: BatchId, blocks: int) -> Trial:
+    """The measurements are averaged over at most this many blocks of time."""
+    recorder, steps, count = _recorder(config, plan, graph, batch), config.steps, len(plan.temperatures)
+    engine, ladders, traffic = recorder.engine, recorder.engine.ladders, recorder.engine.traffic
+    slice_steps = math.ceil(1 / workload(config, plan).seconds(1))
+    _advance(engine, plan.equilibrate, slice_steps)
+    traffic.clear_counts()
+    engine.statistics[:] = 0
+
+    entries = steps.measure // steps.measure_every
+    length = -(-entries // blocks)
+    moments = np.zeros((entries // length, 4, count, ladders.units, ladders.copies))
+    recorded = len(moments) * length
+    at_once = max(1, min(_VALUES_AT_ONCE // moments[0, 0].size, slice_steps // steps.measure_every))
+    for first in range(0, recorded, at_once):
+        series = recorder.record(min(at_once, recorded - first), steps.measure_every)
+        e, m = np.moveaxis(series.energy, -1, 0) / plan.spins, np.moveaxis(np.abs(series.magnetisation), -1, 0)
+        touched, starts = np.unique(np.arange(first, first + len(e)) // length, return_index=True)
+        for k, values in enumerate((e, e * e, m, m * m)):
+            moments[touched, k] += np.add.reduceat(values, starts) / length
+    _advance(engine, steps.measure - recorded * steps.measure_every, slice_steps)
+
+    def by_run(values: np.ndarray) -> np.ndarray:
+        """From (..., unit, run of the unit) to (sample, run, ...)."""
+        values = values.reshape(*values.shape[:-2], plan.block_samples, -1)
+        return np.moveaxis(values, (-2, -1), (0, 1)).copy()
+
+    swap_rate = traffic.accepted[:-1] / np.where(traffic.tried[:-1], traffic.tried[:-1], np.nan)[:, None]
+    swap_rate, passages = (by_run(ladders.by_unit(values).swapaxes(-1, -2)) for values in (swap_rate, traffic.passages))
+    statistics = engine.statistics.sum(axis=1)
+    # Timed apart, since measuring as often as autocorrelation times need would burden the fastest protocols most.
+    timed, began = -(-steps.measure // (_TIMED_SHARE * _period(config))) * _period(config), time.process_time()
+    _advance(engine, timed, slice_steps)
+    return Trial(by_run(moments), length, swap_rate, passages, statistics, (time.process_time() - began) / timed)
