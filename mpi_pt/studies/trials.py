@@ -68,7 +68,7 @@ def run_trial(config: Config, plan: Plan, graph: Graph, batch: BatchId, blocks: 
 
     def by_run(values: np.ndarray) -> np.ndarray:
         """From (..., unit, run of the unit) to (sample, run, ...)."""
-        values = values.reshape(*values.shape[:-2], plan.block_samples, -1)
+        values = values.reshape(*values.shape[:-2], plan.block_samples, plan.block_pairs * ladders.copies)
         return np.moveaxis(values, (-2, -1), (0, 1)).copy()
 
     swap_rate = traffic.accepted[:-1] / np.where(traffic.tried[:-1], traffic.tried[:-1], np.nan)[:, None]
