@@ -21,7 +21,6 @@ LOCAL_MPI = {
     "UCX_TLS": "self,sm",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,sm",
-    "PRTE_MCA_prte_if_include": "lo",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",

@@ -112,7 +112,7 @@ def test_the_bar_shows_on_the_terminal_of_a_launcher(undisturbed, tmp_path):
 
     os.set_blocking(screen, False)
     with launched("-m", "mpi_pt", "run", write_config(tmp_path, ENDLESS), ranks=2, stderr=terminal) as job:
-        job.wait_until(has_time_left)
+        job.wait_until(has_time_left, seconds=60)
     os.close(screen), os.close(terminal)
     assert "━" in shown.decode(errors="ignore")
 

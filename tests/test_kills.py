@@ -56,6 +56,7 @@ def kill_a_run(config, ranks, chance):
             wait_until(lambda: files(output, ".*.tmp") or has_saved(wanted + 5), pause=0)
         else:
             time.sleep(delay)
+        assert job.poll() in (None, 0), job.stderr.read()
         kill(victims)
         try:
             wait_until(lambda: all(map(has_ended, family[1:])), seconds=20)

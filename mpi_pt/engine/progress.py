@@ -30,16 +30,24 @@ def _on_terminal() -> bool:
 @contextmanager
 def progress(title: str) -> Iterator[Report]:
     if _on_terminal():
-        from rich.console import Console
+        from rich.console import Console, Group
+        from rich.live import Live
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
         name, time_left = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[left]}")
         columns = (name, BarColumn(20), TaskProgressColumn(), time_left)
         console = Console(stderr=True, force_terminal=True)
-        with Progress(*columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False) as bar:
+        bar = Progress(*columns, console=console)
+        task = bar.add_task(title, total=1, left="")
+        lines = Group(bar, "")  # Open MPI holds a line back until it has ended
+        with Live(lines, console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
             console.show_cursor()  # a killed job would leave it hidden
-            task = bar.add_task(title, total=1, left="")
-            yield lambda done, left: bar.update(task, completed=done, left=_time_left(left), refresh=True)
+
+            def draw(done: float, left: float | None) -> None:
+                bar.update(task, completed=done, left=_time_left(left))
+                live.refresh()
+
+            yield draw
         return
     started, due = time.monotonic(), _FIRST_LINE_SECONDS
 
