@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from mpi_pt.config import limits
 from mpi_pt.config.search import Seconds
 from mpi_pt.config.section import OptionError, Section, squash
-from mpi_pt.config.values import Flag, as_list
+from mpi_pt.config.values import Flag, Integer, as_list, between
 
 _MAX_PROTOCOLS = 32
 _COMMON = ("model", "samples", "seed", "output", "compare")
@@ -49,7 +50,12 @@ Protocols = Annotated[
 
 
 class Comparison(Section):
-    goal: Literal["sampling"] = Field(default="sampling", description="What the protocols are judged on.")
+    goal: Literal["sampling", "ground_state"] = Field(
+        default="sampling", description="What the protocols are judged on."
+    )
+    hardest: Annotated[Integer, between(1, limits.MAX_SAMPLES)] | None = Field(
+        default=None, description="For ground_state: use only this many of the samples, those hardest to solve."
+    )
     protocols: Protocols = Field(default=(), description="Each a `label`, and options that replace the config's.")
     budget: Literal["seconds", "steps"] = Field(
         default="seconds", description="Equal CPU time, or each protocol's own `steps`."
@@ -60,6 +66,9 @@ class Comparison(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        for name in ("hardest",) if self.goal == "sampling" else ("reference", "canonical_times"):
+            if self.differs(name):
+                raise OptionError(name, f"does not apply to the goal {self.goal}")
         labels = [protocol["label"] for protocol in self.protocols]
         if self.reference is not None and self.reference not in labels:
             raise OptionError("reference", f"'{self.reference}' is not among the labels: {', '.join(labels)}")

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +36,11 @@ class World(Team):
 
     def on_leader(self, action: Callable[[], Value]) -> Value:
         return on_leader(self.comm, action)
+
+    def shared_out(self, actions: Sequence[Callable[[], Value]]) -> list[Value]:
+        """Collective. Each rank does its share alone, so that no time is spent waiting, and all get every result."""
+        shares = self.gather(self.on_all(lambda: [action() for action in actions[self.rank :: self.size]]))
+        return [shares[k % self.size][k // self.size] for k in range(len(actions))]
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:

@@ -101,7 +101,9 @@ class Replicas:
 
     def configurations(self) -> np.ndarray:
         """The own spins as (unit, slot, run, site), in the model's numbering of the sites."""
+        current = int(self.current[0])
         self.bring(READ_ROWS)
+        self.current[0] = current  # vector moves on bits do not mark the rows as stale
         return self.rows.own[..., self.graph.position]
 
     def random_words(self, purpose: str, shape: tuple[int, ...], dtype: Any = np.uint64) -> np.ndarray:

@@ -3,16 +3,17 @@
 import json
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from mpi_pt.analysis.comparison import ProtocolComparison, SizeComparison
 from mpi_pt.analysis.performance import OBSERVABLES, Resampled, Trial, performance, resampled_observables
 from mpi_pt.analysis.resampling import Estimate
+from mpi_pt.analysis.success import SuccessComparison
 from mpi_pt.analysis.tables import plain
 from mpi_pt.config.load import ConfigSource, load_config
 from mpi_pt.config.moves import Bkl, Metropolis, SingleSpin
@@ -31,9 +32,8 @@ from mpi_pt.studies.launch import output_path
 from mpi_pt.studies.local_times import canonical_times
 from mpi_pt.studies.planning import batch_bytes, model_graphs, refuse_beyond_memory
 from mpi_pt.studies.sampling import plan_size
+from mpi_pt.studies.search.trials import compare_searches
 from mpi_pt.studies.trials import run_trial, seconds_per_step
-
-Value = TypeVar("Value")
 
 _FEWEST_MEASUREMENTS = 16
 _EQUILIBRATION_SHARE, _PACING_SHARE = 5, 25  # as fractions of the measurement
@@ -49,17 +49,22 @@ def compare(
     overrides: Sequence[str] = (),
     output: str | os.PathLike[str] | None = None,
     quiet: bool = False,
-) -> ProtocolComparison:
+) -> ProtocolComparison | SuccessComparison:
     """Run the protocols of the config's `compare` section. Figures and a JSON file go to compare/ in the output."""
     world = World(comm)
     job = Job(world, quiet=quiet)
     with world.failing_together():
         settings = world.on_all(lambda: load_config(config, overrides, output))
         graphs = world.on_all(lambda: model_graphs(settings))
-        configs = world.on_all(lambda: _sampling_protocols(settings, graphs))
+        searches = settings.compare.goal == "ground_state"
+        configs = {} if searches else world.on_all(lambda: _sampling_protocols(settings, graphs))
         folder = output_path(settings, graphs) / "compare"
         world.on_leader(lambda: _make_folder(folder))
-        found = ProtocolComparison({size: _compare_size(job, settings, configs, each) for size, each in graphs.items()})
+        found = (
+            compare_searches(job, settings.model_copy(update={"output": folder.parent}), graphs)
+            if searches
+            else ProtocolComparison({size: _compare_size(job, settings, configs, g) for size, g in graphs.items()})
+        )
         world.on_leader(lambda: _save(found, folder))
         job.say(f"figures and comparison.json in {folder}")
         return found
@@ -96,12 +101,6 @@ def _measure_every(config: Config) -> int:
     return config.steps.measure_every if "measure_every" in config.steps.model_fields_set else 1
 
 
-def _shared_out(world: World, actions: Sequence[Callable[[], Value]]) -> list[Value]:
-    """Collective. Each rank does its share alone, so that no time is spent waiting, and all get every result."""
-    shares = world.gather(world.on_all(lambda: [action() for action in actions[world.rank :: world.size]]))
-    return [shares[k % world.size][k // world.size] for k in range(len(actions))]
-
-
 def _compare_size(job: Job, config: Config, configs: dict[str, Config], graph: Graph) -> SizeComparison:
     world, size = job.world, graph.ensemble.size
     protocols = _budgeted(job, config, _planned(job, config, configs, graph), graph)
@@ -111,7 +110,7 @@ def _compare_size(job: Job, config: Config, configs: dict[str, Config], graph: G
         for each, plan in protocols.values()
         for batch in plan.batches(each.samples, each.runs)
     ]
-    pieces = iter(_shared_out(world, actions))
+    pieces = iter(world.shared_out(actions))
     trials = {
         label: _joined([next(pieces) for _ in plan.batches(each.samples, each.runs)], each, plan)
         for label, (each, plan) in protocols.items()
@@ -166,7 +165,7 @@ def _budgeted(
     measures, seconds = [each.steps.measure for each, _ in protocols.values()], config.compare.seconds
     if config.compare.budget == "seconds":
         timings = [partial(seconds_per_step, *pair, graph, seconds / _PACING_SHARE) for pair in protocols.values()]
-        paces = zip(protocols.values(), _shared_out(job.world, timings), strict=True)
+        paces = zip(protocols.values(), job.world.shared_out(timings), strict=True)
         measures = [int(seconds / pace / len(plan.batches(each.samples, each.runs))) for (each, plan), pace in paces]
     budgeted = {}
     for (label, (each, plan)), measure in zip(protocols.items(), measures, strict=True):
@@ -242,11 +241,12 @@ def _make_folder(folder: Path) -> None:
         raise InputError(f"output: cannot write to {folder}: {error.strerror}.") from None
 
 
-def _save(comparison: ProtocolComparison, folder: Path) -> None:
+def _save(comparison: ProtocolComparison | SuccessComparison, folder: Path) -> None:
     from mpi_pt.analysis.comparison_figures import comparison_figures
 
     with replacing(folder / "comparison.json", "compare") as temporary:
         temporary.write_text(json.dumps(plain(comparison.to_dict()), allow_nan=False))
     with explaining_failure(folder):
-        for name, figure in comparison_figures(comparison):
+        figures = comparison.figures() if isinstance(comparison, SuccessComparison) else comparison_figures(comparison)
+        for name, figure in figures:
             figure.savefig(folder / f"{name}.png", dpi=_DPI)

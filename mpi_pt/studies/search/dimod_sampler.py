@@ -20,8 +20,6 @@ from mpi_pt.studies.search.heat import Heat
 from mpi_pt.studies.search.pool import Pool
 from mpi_pt.studies.search.strategy import Strategy, choose_strategy
 
-_SLICE_SECONDS = 0.1  # so that Ctrl-C is seen
-
 
 class ParallelTemperingSampler(dimod.Sampler):
     """It runs in this process alone, and writes no files."""
@@ -82,15 +80,11 @@ def _count(name: str, value: Any) -> int | None:
     return value
 
 
-def _slice(strategy: Strategy) -> int:
-    return max(1, int(_SLICE_SECONDS / strategy.workload.seconds(1)))
-
-
 def _search(strategy: Strategy) -> tuple[np.ndarray, dict[str, Any]]:
     batch = BatchId(strategy.graph.spins, 0, 0)
     pool = Pool(strategy, batch, Team(), range(1), strategy.config.search.seconds or np.inf)
     while pool.steps_left:
-        pool.advance(_slice(strategy))
+        pool.advance(strategy.slice_steps)
     info = {name: getattr(pool, name).item() for name in ("hits", "runs", "steps", "seconds")}
     return pool.spins, info | {"ending": ENDINGS[pool.ending[0]]}
 
@@ -100,7 +94,6 @@ def _runs(strategy: Strategy, count: int, steps: int) -> np.ndarray:
     couplings, found = strategy.graph.ensemble.template.couplings[None], [np.zeros((0, strategy.graph.spins), np.int8)]
     for first in range(0, count, strategy.runs(1)):
         heat = Heat(strategy, Team(), couplings, np.array([np.inf]), (first,))
-        while heat.engine.step < steps:
-            heat.engine.advance(min(_slice(strategy), steps - heat.engine.step))
+        heat.run(steps)
         found.append(heat.finish(each_run=True).configurations)
     return np.concatenate(found)[:count]

@@ -40,6 +40,11 @@ class Heat:
         self.engine = Engine(config, strategy.moves, spec, team)
         self._lowest = Lowest(self.engine, ceilings + strategy.tolerance, strategy.tolerance)
 
+    def run(self, steps: int) -> None:
+        """In slices, between which Ctrl-C is noticed."""
+        for first in range(0, steps, self.strategy.slice_steps):
+            self.engine.advance(min(self.strategy.slice_steps, steps - first))
+
     def all_reached(self, energy: float) -> bool:
         """Collective."""
         return bool(np.any(self.engine.team.gather(self._lowest.below(energy)), axis=0).all())

@@ -16,7 +16,8 @@ from mpi_pt.studies.search.strategy import Strategy
 SEARCHING, SETTLED, TARGET, MISSED, STEP_LIMIT, TIME_LIMIT = range(len(ENDINGS))
 _TARGET_PATIENCE = 100  # times the usual hits and margin, before a target is given up as out of reach
 _LOOK_SECONDS = 2e-4  # of nominal work, between looks at the target and the clock
-# A run lasts this fraction of the steps spent so far: long while runs disagree, and short to gather hits.
+# A run lasts a share of the steps spent so far: long while runs disagree, shorter to gather hits, and it stops
+# growing once hits come often.
 _UNMATCHED_SHARE, _MATCHED_SHARE = 4, 32
 
 
@@ -75,7 +76,8 @@ class Pool:
         self._seated = seated = waiting[np.argsort(self.steps[waiting], kind="stable")[: strategy.width]]
         if len(seated):
             runs, spent = strategy.runs(len(seated)), int(self.steps[seated].min())
-            share = _UNMATCHED_SHARE if np.median(self.hits[seated]) <= 1 else _MATCHED_SHARE
+            hits = int(np.median(self.hits[seated]))
+            share = _UNMATCHED_SHARE if hits <= 1 else max(_MATCHED_SHARE, _UNMATCHED_SHARE * hits)
             length = strategy.config.search.run_steps or max(strategy.first_steps, spent // max(runs, share))
             self._length = min(length, -(-(strategy.limit - int(self.steps[seated].max())) // runs))
 

@@ -68,6 +68,11 @@ class Strategy:
         return -math.inf if target is None else target + 1e-12 * abs(target)
 
     @property
+    def slice_steps(self) -> int:
+        """About a tenth of a second's worth."""
+        return max(1, int(0.1 / self.workload.seconds(1)))
+
+    @property
     def pool_samples(self) -> int:
         """Bits gain from a large pool, which keeps their lanes full, but ranks need pools to share."""
         if self.kernel != "bits":

@@ -1,0 +1,236 @@
+import json
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+from launching import mpi_pt as command
+from launching import python
+
+import mpi_pt
+from mpi_pt.cli.main import main
+from mpi_pt.config.load import load_config
+from mpi_pt.engine.job import Job
+from mpi_pt.engine.team import Team
+from mpi_pt.engine.world import World
+from mpi_pt.models.enumeration import ground_state as enumerated
+from mpi_pt.storage.plan import BatchId
+from mpi_pt.studies.planning import model_graphs
+from mpi_pt.studies.search.heat import Heat
+from mpi_pt.studies.search.pool import Pool
+from mpi_pt.studies.search.strategy import choose_strategy
+
+pytestmark = pytest.mark.usefixtures("in_scratch")
+CUBIC = {"lattice": "cubic", "size": 5, "couplings": "bimodal"}
+PLANAR = {"lattice": "square", "size": 6, "couplings": "gaussian", "field": 0.1}
+QUICK = {"run_steps": 12, "hits": 3, "margin": 4}
+PROTOCOLS = {
+    "bits": {"model": CUBIC, "samples": 70},
+    "floats": {"model": PLANAR, "samples": 3},
+    "bits with houdayer": {"model": CUBIC, "samples": 2, "moves": ["metropolis", {"kind": "houdayer", "every": 3}]},
+    "floats with houdayer": {"model": PLANAR, "samples": 2, "moves": ["metropolis", "houdayer"]},
+    "bkl": {
+        "model": CUBIC,
+        "samples": 2,
+        "moves": {"kind": "bkl", "flips": 10, "fixed_flips": True},
+        "schedule": "interleaved",
+    },
+}
+TIMELESS = ("energies", "hits", "runs", "steps", "first_hit_steps", "endings")
+
+
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def search(source, **options):
+    return mpi_pt.ground_state(source, quiet=True, **options)
+
+
+def strategy_of(settings):
+    config = load_config(settings)
+    (graph,) = model_graphs(config).values()
+    return choose_strategy(Job(World(alone=True)), config, graph)
+
+
+def timeless(found):
+    return [
+        [*(each.to_dict()[key].tolist() for key in TIMELESS), each.configurations.tolist()] for each in found.results
+    ]
+
+
+def random_file(path, spins, first=1, scale=1.0, fields=True):
+    rng = np.random.default_rng(spins)
+    pairs = [(i, j) for i in range(spins) for j in range(i + (not fields), spins) if j - i < 2 or rng.random() < 0.3]
+    path.write_text("".join(f"{i + first} {j + first} {rng.normal() * scale!r}\n" for i, j in pairs))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("model", "samples"),
+    [
+        ({"lattice": "square", "size": 4, "couplings": "bimodal"}, 400),
+        ({"lattice": "triangular", "size": 4, "couplings": "bimodal", "boundary": "open"}, 200),
+        ({"lattice": "square", "size": 4, "couplings": "gaussian"}, 200),
+        ({"lattice": "cubic", "size": 2, "couplings": "gaussian", "field": 0.3}, 100),
+        ({"lattice": "square", "size": 3, "couplings": "bimodal", "plaquette": -0.4}, 50),
+        ({"lattice": "chain", "size": 13, "couplings": "gaussian"}, 50),
+    ],
+)
+def test_small_samples_equal_enumeration(model, samples):
+    (found,) = search({"model": model, "samples": samples}).results
+    models = [found.model(sample) for sample in range(samples)]
+    assert found.energies == pytest.approx([enumerated(each).energy for each in models], abs=1e-11)
+    assert found.energies.tolist() == [m.energy(spins) for m, spins in zip(models, found.configurations, strict=True)]
+    assert found.hits.min() >= 10 and not len(found.flagged)
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_a_heat_keeps_the_lowest_energy_of_each_run_and_when_it_came(name):
+    strategy = strategy_of(PROTOCOLS[name])
+    ensemble = strategy.graph.ensemble
+    couplings = ensemble.couplings(1, 0, min(strategy.width, strategy.config.samples))
+    heat, seen = Heat(strategy, Team(), couplings, np.full(len(couplings), np.inf), (0,)), []
+    models = [replace(ensemble.template, couplings=own) for own in couplings]
+    for _ in range(15):
+        heat.engine.advance(1)
+        spins = heat.engine.replicas.configurations().swapaxes(1, 2).reshape(len(models), heat.runs, -1, ensemble.spins)
+        seen.append([model.energy(own).min(axis=1) for model, own in zip(models, spins, strict=True)])
+    outcome, lowest = heat.finish(), np.min(seen, axis=0)
+    assert outcome.energies == pytest.approx(lowest)
+    assert np.array_equal(outcome.steps, 1 + np.argmax(np.array(seen) < lowest + 1e-9, axis=0))
+    assert [m.energy(s) for m, s in zip(models, outcome.configurations, strict=True)] == pytest.approx(lowest.min(1))
+
+
+def test_runs_of_one_sample_never_share_noise():
+    strategy = strategy_of(PROTOCOLS["bits"])
+    seatings = {strategy.seating(count) for count in range(1, 65)}
+    assert {pairs for pairs, shared in seatings if shared} == {1}
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_a_pool_frozen_in_mid_heat_ends_the_same(name):
+    strategy = strategy_of(PROTOCOLS[name] | {"search": QUICK | {"steps": 2000}})
+
+    def new_pool():
+        return Pool(strategy, BatchId(1, 0, 0), Team(), range(strategy.config.samples))
+
+    straight, thawed = new_pool(), new_pool()
+    while straight.steps_left:
+        straight.advance(1000)
+    while thawed.steps_left:
+        thawed.advance(7)
+        snapshot, thawed = thawed.snapshot(), new_pool()
+        thawed.restore(snapshot)
+    for record in ("energy", "spins", "hits", "steps", "first_hit_steps", "ending"):
+        assert np.array_equal(straight.snapshot().records[record], thawed.snapshot().records[record])
+
+
+@pytest.mark.mpi
+def test_ranks_shards_and_stops_change_nothing():
+    configs = [settings | {"search": QUICK | {"steps": 2000}} for settings in PROTOCOLS.values()]
+    configs.append(PROTOCOLS["bits"] | {"search": {"target": -226, "steps": 600}})
+    script = (
+        "import contextlib, json, sys, mpi_pt\n"
+        "for config in json.loads(sys.argv[1]):\n"
+        "    with contextlib.suppress(mpi_pt.Stopped):\n"
+        "        mpi_pt.ground_state(config, output='mixed', ranks_per_ladder=2, walltime=0, quiet=True)\n"
+        "    mpi_pt.ground_state(config, output='mixed', ranks_per_ladder=3, shard='0/2', quiet=True)"
+    )
+    python("-c", script, json.dumps(configs), ranks=3)
+    for config in configs:
+        mixed = search(config, output="mixed", shard="1/2")
+        assert mixed.complete and timeless(mixed) == timeless(search(config, output="plain"))
+
+
+def test_a_stopped_search_exits_75_and_a_lone_shard_reports_its_own(tmp_path, capsys):
+    (tmp_path / "many.yaml").write_text(json.dumps({"model": CUBIC, "samples": 130, "search": QUICK}))
+    assert main(["ground-state", "many.yaml", "--walltime", "0s"]) == 75
+    assert main(["ground-state", "many.yaml", "--shard", "1/3", "--json"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    assert not document["complete"] and document["results"][0]["samples"] == list(range(64, 128))
+
+
+@pytest.mark.parametrize(("convention", "first", "scale"), [("physics", 0, 1e-5), ("dimod", 1, 1e5), ("maxcut", 1, 1)])
+def test_files_give_their_optimum_in_their_own_numbering(tmp_path, capsys, convention, first, scale):
+    paths = [random_file(tmp_path / f"{n}.txt", n, first, scale, convention != "maxcut") for n in (14, 9)]
+    assert main(["ground-state", *map(str, paths), "--convention", convention, "--json"]) == 0
+    for path, result in zip(paths, json.loads(capsys.readouterr().out)["results"], strict=True):
+        spin, lines = dict(np.loadtxt(result["spin_files"][0], int)), np.loadtxt(path)
+        total = sum(value * spin[i] * (1 if i == j else spin[j]) for i, j, value in lines)
+        exact = enumerated(mpi_pt.read_instance(path, convention).model).energy
+        assert result["energies"] == pytest.approx([exact]) == [-total if convention == "physics" else total]
+        if convention == "maxcut":
+            assert result["cuts"] == pytest.approx([sum(value for i, j, value in lines if spin[i] != spin[j])])
+
+
+def test_couplings_of_very_different_sizes():
+    rng = np.random.default_rng(5)
+    for _ in range(10):
+        matrix = np.triu(rng.choice([-1, 0, 0, 1], (14, 14)) * 10 ** rng.uniform(-3, 3, (14, 14)))
+        (found,) = search({"model": {"matrix": matrix, "convention": "physics"}}).results
+        assert found.energies[0] == pytest.approx(enumerated(found.model(0)).energy, rel=1e-12)
+
+
+def test_the_ladder_follows_the_scale():
+    one, large = (strategy_of({"model": CUBIC | {"couplings": {"p": 0.5, "strength": j}}}) for j in (1, 1e5))
+    assert np.array(large.temperatures) == pytest.approx(1e5 * np.array(one.temperatures))
+
+
+def test_hard_samples_get_more_steps_and_limits_flag_without_dropping():
+    config = {"model": CUBIC, "samples": 100, "search": QUICK | {"hits": 10}}
+    (free,) = search(config).results
+    assert free.records["steps"].max() > 3 * free.records["steps"].min()
+    assert (free.records["steps"] - free.records["first_hit_steps"]).min() >= 4 * 12
+    for limit, ending in (({"steps": 24}, "step limit"), ({"seconds": 1e-9}, "time limit")):
+        (cut,) = search(config, **limit).results
+        assert set(cut.endings) == {ending} and cut.flagged.tolist() == list(range(100))
+        assert np.isfinite(cut.energies).all() and cut.hits.min() >= 1
+
+
+def test_targets(tmp_path):
+    path = random_file(tmp_path / "a.txt", 12)
+    exact = enumerated(mpi_pt.read_instance(path, "dimod").model).energy
+    (met,) = search(path, convention="dimod", target=exact).results
+    (missed,) = search(path, convention="dimod", target=exact - 1e-3, overrides=["search.margin=1"]).results
+    assert (met.endings[0], missed.endings[0]) == ("target", "target missed")
+    assert met.energies == pytest.approx(missed.energies) and len(missed.flagged) == 1
+
+
+def test_searches_keep_apart_from_each_other_and_from_a_run(tmp_path):
+    config = {"model": PLANAR, "temperatures": [0.3, 0.6, 1], "steps": {"equilibrate": 10, "measure": 20}}
+    first = search(config, output="out", export=True)
+    sampled = mpi_pt.run(config, output="out", quiet=True).to_json()
+    assert search(config | {"seed": 2}, output="out").directory != first.directory
+    assert search(config, output="out", export=True).to_json() == first.to_json()
+    assert mpi_pt.load("out").to_json() == sampled
+    (found,) = first.results
+    exported = mpi_pt.read_instance(first.directory / "L6/sample0.txt", "physics").model
+    assert exported.energy(np.loadtxt(found.spin_files[0])[:, 1]) == pytest.approx(found.energies[0])
+    with h5py.File(first.directory / "ground_states.h5") as file:
+        assert np.array_equal(file["L6/spins"], found.configurations)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["a.txt"], "needs --convention"),
+        (["a.txt", "a.txt"], "convention"),
+        (["a.txt", "b.yaml", "--convention", "dimod"], "one config"),
+        (["absent.txt", "--convention", "dimod"], "absent.txt"),
+        (["a.txt", "--convention", "dimod", "--seconds", "0"], "must be positive"),
+        (["a.txt", "--convention", "dimod", "--seconds", "soon"], "not a duration"),
+        (["a.txt", "--convention", "maxcut", "--target", "5"], "is an energy"),
+    ],
+)
+def test_bad_input_is_named(tmp_path, capsys, arguments, cause):
+    random_file(tmp_path / "a.txt", 5, fields=False)
+    assert main(["ground-state", *arguments]) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_the_command_prints_a_table_and_takes_a_target_in_scientific_form(tmp_path):
+    random_file(tmp_path / "[red]a.txt", 8)
+    shown = command("ground-state", "[red]a.txt", "--convention", "physics", "--target", "-1e-2").stdout
+    assert "Best found, not proven" in shown and "[red]a" in shown and "target" in shown
