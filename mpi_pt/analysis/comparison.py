@@ -79,6 +79,8 @@ def _efficiency(comparison: SizeComparison) -> Table:
     notes = ["τ is that of the slowest temperature; its CPU time is for one run."]
     if any(cell.startswith(">") for row in rows for cell in row[1:]):
         notes.append("After >, the runs were too short to fix τ, and may not have been in equilibrium.")
+    if few := [found.label for found in protocols if 0 < found.round_trips.mean < 1]:
+        notes.append(f"With under one trip per replica, round trips are only a rough guide: {'; '.join(few)}.")
     notes += [f"{found.label} is biased: {'; '.join(found.biases)}." for found in protocols if found.biases]
     return Table(f"Size {comparison.size}: efficiency", headers, rows, notes)
 

@@ -62,10 +62,10 @@ class Performance:
     deviations: dict[str, Estimate]  # from the right answer, where one is known
     specific_heat_errors: dict[str, Estimate]  # relative: by_temperature, mean, mean_absolute and largest
     swap_rate: Estimate
-    round_trip_steps: Estimate
+    round_trip_steps: Estimate  # from their number, since a short run completes only the quick ones
     round_trips: Estimate  # per replica
     round_trips_per_second: Estimate  # by all replicas together
-    running_round_trip_steps: np.ndarray  # averaged over the first 1, 2, ... runs
+    running_round_trip_steps: np.ndarray  # of completed passages, averaged over the first 1, 2, ... runs
     running_round_trips: np.ndarray
     autocorrelation: dict[str, Autocorrelation]  # of energy and abs_m
     canonical_times: Estimate | None
@@ -157,7 +157,8 @@ def performance(
     seconds, replicas = trial.seconds_per_step * steps.measure, len(plan.temperatures)
     ups, up_steps, downs, down_steps = trial.passages.mean(axis=0).T
     trips, durations = (ups + downs) / (2 * replicas), quotient(up_steps, ups) + quotient(down_steps, downs)
-    completed = durations[np.isfinite(durations)]
+    completed, per_replica = durations[np.isfinite(durations)], _over_runs(trips)
+    duration = quotient(steps.measure, per_replica.mean)
     proposals, first_test, accepted, spins = np.moveaxis(trial.statistics, -1, 0)
     rates = {"first_test_rate": first_test, "acceptance": accepted, "mean_spins": spins}
     return Performance(
@@ -173,8 +174,8 @@ def performance(
         deviations={name: _against(found[name], value, np.subtract) for name, value in right.items()},
         specific_heat_errors=_specific_heat_errors(found["specific_heat"], right["specific_heat"]) if right else {},
         swap_rate=_over_runs(trial.swap_rate.mean(axis=0)),
-        round_trip_steps=_over_runs(completed if len(completed) else np.full(1, np.nan)),
-        round_trips=_over_runs(trips),
+        round_trip_steps=Estimate(duration, duration * quotient(per_replica.error, per_replica.mean)),
+        round_trips=per_replica,
         round_trips_per_second=_over_runs(quotient(trips * replicas * config.runs * config.samples, seconds)),
         running_round_trip_steps=completed.cumsum() / np.arange(1, len(completed) + 1),
         running_round_trips=trips.cumsum() / np.arange(1, len(trips) + 1),
