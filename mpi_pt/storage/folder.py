@@ -91,7 +91,7 @@ class Folder:
             self._refuse_foreign_results()
             stored = self.manifest()
             manifest = merged(stored or Manifest(config=config), config, plans, array, self.path)
-            if manifest != stored or not self.manifest_path.exists():
+            if not stored or manifest.model_dump() != stored.model_dump() or not self.manifest_path.exists():
                 write_manifest(self.manifest_path, manifest)
         return manifest
 
