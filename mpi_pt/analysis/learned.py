@@ -83,7 +83,7 @@ class Learning:
         """Fit and acceptance against whichever varies first of the size, the training size and the temperature."""
         from mpi_pt.analysis.style import PANEL, Plot, legend, look
 
-        points = [
+        points: list[dict[str, Any]] = [
             {"$L$": result.size, "training": fit.configurations, "$T$": result.temperatures[index]}
             | {"label": f"{result.shells}-shell, method {result.method}", **result.at(index)}
             | {"$J_1$": fit.couplings[0], "$1 - R^2$": 1 - fit.r_squared, "cluster / $N$": share}

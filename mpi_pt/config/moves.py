@@ -135,7 +135,7 @@ class SelfLearning(MoveOptions):
         default=None, description="Clusters per application. By default about a sweep's worth."
     )
     couplings: Annotated[tuple[Energy, ...], Field(min_length=1, max_length=3), BeforeValidator(as_list)] | None = (
-        Field(None, description="Effective couplings, one for each shell, to use instead of learning them.")
+        Field(default=None, description="Effective couplings, one for each shell, to use instead of learning them.")
     )
     training: Annotated[Integer, between(8, 10**7)] = Field(default=4096, description="Configurations to learn from.")
     form: Literal["exact", "printed"] = Field(

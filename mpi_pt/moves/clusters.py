@@ -81,7 +81,7 @@ def bond_context(bonds: Bonds, sample: int, beta: float) -> tuple[int, int, floa
 
 
 @kernel
-def grow(rule: Any, context: Any, row: np.ndarray, members: np.ndarray, seed: int, stream: Stream) -> tuple[int, Any]:
+def grow(rule: Any, context: Any, row: np.ndarray, members: np.ndarray, seed: int, stream: Stream) -> tuple[Any, Any]:
     """Mark the cluster of `seed`, list it in `members` and return its size.
 
     `rule.joins` is asked once for each entry of each member, and must refuse a marked site.
@@ -107,7 +107,7 @@ def grow(rule: Any, context: Any, row: np.ndarray, members: np.ndarray, seed: in
 
 
 @kernel
-def sign(value: int) -> int:
+def sign(value: int) -> Any:
     """The spin of a site, marked or not."""
     return (np.int64(value) >> 7) | 1
 
