@@ -18,7 +18,7 @@ Curve = tuple[Any, Any, Any] | None  # x, y and the error of y
 
 def comparison_figures(comparison: ProtocolComparison) -> Iterator[tuple[str, Plot]]:
     """Those for which there are data, each with a name for its file."""
-    drawn = {}
+    drawn: dict[str, Plot | None] = {}
     for size, each in comparison.sizes.items():
         protocols = list(each.protocols.values())
         drawn |= {f"L{size}_{name}": _figure(protocols, panels) for name, panels in _FIGURES.items()}
@@ -47,12 +47,13 @@ def _figure(protocols: list[Performance], panels: list[Panel]) -> Plot | None:
         for index, (found, line) in enumerate(zip(protocols, lines, strict=True)):
             if line:
                 marker = MARKERS[index % len(MARKERS)] if line[2] is not None or len(line[0]) < 20 else ""
-                look = {"color": f"C{index}", "linestyle": "--" if found.biases else "-", "linewidth": 0.9}
+                look: dict[str, Any] = {"color": f"C{index}", "linestyle": "--" if found.biases else "-", "lw": 0.9}
                 handles[found.name] = panel.errorbar(*line, marker=marker, markersize=3, elinewidth=0.6, **look)
         panel.set(**settings)
         panel.tick_params(which="both", direction="in", top=True, right=True, labelsize=9)
         panel.grid(color="0.92")
-    legend = figure.legend(handles.values(), handles, loc="outside upper center", ncols=2, fontsize=8, frameon=False)
+    lines_drawn: Any = handles.values()
+    legend = figure.legend(lines_drawn, handles, loc="outside upper center", ncols=2, fontsize=8, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure

@@ -12,6 +12,7 @@ from mpi_pt.config.schema import Config
 from mpi_pt.storage.plan import Plan
 
 OBSERVABLES = ("energy", "specific_heat", "abs_m")
+_ROUNDING = 1e-9  # keeps a frozen temperature, which has no error, from standing out
 _FEWEST_PARTS, _MOST_PARTS = 16, 64  # of a jackknife
 
 
@@ -78,7 +79,10 @@ class Performance:
     @property
     def largest_deviation(self) -> float:
         """In standard errors, over the observables and the temperatures."""
-        sigmas = [quotient(np.abs(found.mean), found.error) for found in self.deviations.values()]
+        sigmas = [
+            quotient(np.abs(found.mean), found.error + _ROUNDING * np.abs(self.observables[name].mean).max())
+            for name, found in self.deviations.items()
+        ]
         return float(np.fmax.reduce(np.ravel(sigmas), initial=np.nan))
 
     def to_dict(self) -> dict[str, Any]:

@@ -5,6 +5,8 @@ Stopping after a fixed number of flips instead would favour the states that are 
 With real couplings a class is drawn at the rate of its cheapest flip, and a test makes up the difference.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mpi_pt.kernels.compiler import kernel
@@ -97,7 +99,7 @@ def _draw_site(lists: FlipClasses, table: int, rates: np.ndarray, stream: Stream
         partial_sums[k] = total
     which_class, stream = uniform(stream)
     which_member, stream = uniform(stream)
-    level = np.int64(0)
+    level: Any = np.int64(0)
     for k in range(lists.classes - 1):
         level += partial_sums[k] <= which_class * total
     member = level * spins + np.int64(which_member * (np.int64(ends[U64(level)]) - level * spins))
@@ -142,9 +144,9 @@ def _draw_event(move: NFoldWay, turn: np.ndarray, event: int) -> bool:
 
 @kernel
 def _end(move: NFoldWay, turn: np.ndarray) -> None:
-    ladders, replica = move.rows.ladders, np.int64(turn[_REPLICA])
+    ladders, replica = move.rows.ladders, turn[_REPLICA]
     add_energy(ladders, replica, 2 * move.lists.unit * move.change[turn[_TABLE]])
-    counted = move.statistics[U64(unit_of(ladders, replica)), turn[_TEMPERATURE]]
+    counted = move.statistics[unit_of(ladders, replica), turn[_TEMPERATURE]]
     counted[PROPOSALS] += 1
     counted[FIRST_TEST] += 1
     counted[ACCEPTED] += 1

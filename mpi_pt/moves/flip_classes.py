@@ -4,6 +4,8 @@ Costs are whole numbers of a unit, so updating them never drifts. The classes do
 so the lists survive an exchange.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mpi_pt.kernels.compiler import kernel
@@ -65,7 +67,8 @@ def new_flip_classes(replicas: Replicas, tables: int) -> FlipClasses:
 
 @kernel
 def class_of(lists: FlipClasses, cost: int) -> np.uint64:
-    level = max(np.int64(cost), 0) >> lists.shift
+    whole: Any = np.int64(cost)
+    level = max(whole, 0) >> lists.shift
     return U64(level if lists.sharp else min(level, lists.classes - 1))
 
 
@@ -82,13 +85,13 @@ def fill(lists: FlipClasses, table: int, spins: np.ndarray, sample: int, keep_po
     couplings, costs, members = neighbours.couplings[sample], lists.cost[table], lists.members[table]
     for k in range(lists.classes):
         ends[k] = k * len(costs)
-    for site in range(U64(len(costs))):
+    for site in range(np.uint32(len(costs))):
         field = np.int64(neighbours.fields[site]) if neighbours.has_fields else 0
-        first, count = entries(neighbours, np.int64(site))
+        first, count = entries(neighbours, site)
         for k in range(count):
             field += couplings[U64(first + k)] * spins[neighbours.sites[U64(first + k)]]
         if neighbours.has_plaquettes:
-            for entry in range(neighbours.plaquette_start[site], neighbours.plaquette_start[site + U64(1)]):
+            for entry in range(neighbours.plaquette_start[site], neighbours.plaquette_start[site + 1]):
                 field += _plaquette_term(lists, spins, entry)
         costs[site] = field * spins[site]
         level = class_of(lists, field * spins[site])

@@ -11,6 +11,7 @@ from mpi_pt.storage.plan import MovePlan
 from mpi_pt.studies.local_times import canonical_times, flip_rates
 from mpi_pt.studies.pilots import rounded
 
+_USUAL_ATTEMPTS_PER_FLIP = 6
 _LOWEST_FLIP_RATE = 0.01  # per sweep; bounds BKL's time where the pilot was frozen but a replica may not be
 
 
@@ -34,7 +35,7 @@ def _planned(job: Job, config: Config, move: MoveOptions, graph: Graph, temperat
         return MovePlan(amounts=rounded(canonical_times(job, config, move, graph, temperatures).mean * stated.amounts))
     if isinstance(move, Bkl) and move.flips and not move.fixed_flips:
         rates = np.maximum(flip_rates(job, config, graph, temperatures), _LOWEST_FLIP_RATE)
-        return MovePlan(amounts=rounded(graph.spins / rates * stated.amounts))
+        return MovePlan(amounts=rounded(graph.spins / rates * move.flips))
     return stated
 
 
@@ -45,5 +46,7 @@ def _nominal(config: Config, move: MoveOptions, graph: Graph, temperatures: tupl
         return nominal_cluster_move(config, move, graph, temperatures)
     sweeps = move.sweeps.tau if isinstance(move.sweeps, Autocorrelation) else move.sweeps or 1.0
     sweep = graph.spins / applications_per_step(config, len(temperatures))
-    stated = move.flips if isinstance(move, Bkl) else move.attempts
-    return MovePlan(amounts=tuple(np.broadcast_to(stated or sweep * np.array(sweeps), len(temperatures))))
+    amounts = np.array((move.flips if isinstance(move, Bkl) else move.attempts) or sweep * np.array(sweeps))
+    if isinstance(move, Bkl) and move.flips and not move.fixed_flips:
+        amounts = amounts * _USUAL_ATTEMPTS_PER_FLIP
+    return MovePlan(amounts=tuple(np.broadcast_to(amounts, len(temperatures))))

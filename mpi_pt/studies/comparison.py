@@ -104,7 +104,7 @@ def _measure_every(config: Config) -> int:
 def _compare_size(job: Job, config: Config, configs: dict[str, Config], graph: Graph) -> SizeComparison:
     world, size = job.world, graph.ensemble.size
     protocols = _budgeted(job, config, _planned(job, config, configs, graph), graph)
-    job.say(f"size {size}: running {', '.join(protocols)}")
+    job.say(f"size {size}: running {len(protocols)} protocols")
     actions = [
         partial(run_trial, each, plan, graph, batch, _blocks(each, plan))
         for each, plan in protocols.values()
