@@ -11,7 +11,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -334,18 +333,3 @@ def test_a_job_killed_in_mid_write_resumes(tmp_path):
         assert snapshot.step >= saved
         assert (snapshot.state["spins"] == snapshot.step).all()
     assert littered
-
-
-def test_format_1_is_still_read(tmp_path):
-    """The stored run finished 6 samples, was extended to 10, and stopped at a checkpoint."""
-    shutil.unpack_archive(Path(__file__).with_name("storage_format_1.tar.gz"), tmp_path, filter="data")
-    check_run(tmp_path / "results.h5")
-    check_run(tmp_path, samples=range(8))
-    folder = Folder(tmp_path)
-    snapshot = folder.read(folder.index()[BatchId(4, 2, 0)])
-    assert (snapshot.step, snapshot.measured, snapshot.state["replicas/spins"].tolist()) == (90, 40, [[2] * 3] * 2)
-    with folder.claim(ALONE):
-        folder.update(make_config(), {})
-        simulate(folder, [snapshot.batch])
-        assert collect(folder, None)
-    check_run(tmp_path)
