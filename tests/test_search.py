@@ -103,10 +103,12 @@ def test_a_heat_keeps_the_lowest_energy_of_each_run_and_when_it_came(name):
     assert [m.energy(s) for m, s in zip(models, outcome.configurations, strict=True)] == pytest.approx(lowest.min(1))
 
 
-def test_runs_of_one_sample_never_share_noise():
-    strategy = strategy_of(PROTOCOLS["bits"])
-    seatings = {strategy.seating(count) for count in range(1, 65)}
-    assert {pairs for pairs, shared in seatings if shared} == {1}
+def test_runs_that_share_noise_are_never_taken_for_independent():
+    config = {"model": CUBIC, "search": {"run_steps": 100, "steps": 6400}}
+    (shared,), (apart,) = search(config).results, search(config | {"noise": "independent"}).results
+    assert (shared.records["runs"][0], shared.hits[0], apart.records["runs"][0]) == (1, 1, 64)
+    strategy = replace(strategy_of(config), runs_apart=True)
+    assert {pairs for pairs, shared in map(strategy.seating, range(1, 65)) if shared} == {1}
 
 
 @pytest.mark.parametrize("name", PROTOCOLS)

@@ -22,8 +22,8 @@ class Search(Section):
     hits: Annotated[Integer, between(1, 10**6)] = Field(
         default=10, description="Independent runs that must reach a sample's best energy."
     )
-    margin: Annotated[Real, between(1, 10**9)] = Field(
-        default=48.0, description="The further search that must find nothing lower, in lengths of a first run."
+    margin: Annotated[Real, between(1, 10**9)] | None = Field(
+        default=None, description="The further search that must find nothing lower, in lengths of a first run."
     )
     early_stop: Flag = Field(default=True, description="False ignores hits and margin, and searches to the limit.")
     target: Real | None = Field(default=None, description="Stop a sample at this total energy, or below.")

@@ -1,6 +1,7 @@
 """The search as a dimod sampler, to stand in for simulated annealing in Ocean code."""
 
 import secrets
+from dataclasses import replace
 from typing import Any
 
 import dimod
@@ -19,6 +20,8 @@ from mpi_pt.studies.planning import model_graphs
 from mpi_pt.studies.search.heat import Heat
 from mpi_pt.studies.search.pool import Pool
 from mpi_pt.studies.search.strategy import Strategy, choose_strategy
+
+_RUNS_IN_A_SEARCH = 512  # a further read takes no more than this share of the search, or a first run's length
 
 
 class ParallelTemperingSampler(dimod.Sampler):
@@ -66,10 +69,11 @@ class ParallelTemperingSampler(dimod.Sampler):
         strategy = choose_strategy(Job(World(alone=True), quiet=True), config, graph)
         if sweeps:
             per_step = max(strategy.moves[0].amounts) / graph.spins
-            spins, info = _runs(strategy, reads, max(1, round(sweeps / per_step))), {}
+            spins, info = _runs(strategy, reads, max(1, round(sweeps / per_step))), dict[str, Any]()
         else:
             best, info = _search(strategy)
-            spins = np.concatenate([best, _runs(strategy, reads - 1, max(1, info["steps"] // info["runs"]))])
+            steps = max(strategy.first_steps, info["steps"] // max(info["runs"], _RUNS_IN_A_SEARCH))
+            spins = np.concatenate([best, _runs(strategy, reads - 1, steps)])
         values = spins if bqm.vartype is dimod.SPIN else (spins + 1) // 2
         return dimod.SampleSet.from_samples_bqm((values, variables), bqm, info=info | {"seed": config.seed})
 
@@ -77,7 +81,7 @@ class ParallelTemperingSampler(dimod.Sampler):
 def _count(name: str, value: Any) -> int | None:
     if value is not None and (not isinstance(value, int | np.integer) or value < 1):
         raise InputError(f"{name}: must be a positive integer, not {value!r}")
-    return value
+    return value and int(value)
 
 
 def _search(strategy: Strategy) -> tuple[np.ndarray, dict[str, Any]]:
@@ -91,6 +95,7 @@ def _search(strategy: Strategy) -> tuple[np.ndarray, dict[str, Any]]:
 
 def _runs(strategy: Strategy, count: int, steps: int) -> np.ndarray:
     """(count, site): the lowest configuration of each of that many runs."""
+    strategy = replace(strategy, runs_apart=True)
     couplings, found = strategy.graph.ensemble.template.couplings[None], [np.zeros((0, strategy.graph.spins), np.int8)]
     for first in range(0, count, strategy.runs(1)):
         heat = Heat(strategy, Team(), couplings, np.array([np.inf]), (first,))

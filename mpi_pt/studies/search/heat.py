@@ -1,4 +1,4 @@
-"""A heat: independent runs of some samples side by side in one engine, from random spins."""
+"""A heat: runs of some samples side by side in one engine, from random spins."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Heat:
         """`couplings` are (sample, bond), and `key` must differ between the heats of a sample."""
         self.strategy, self.samples = strategy, len(couplings)
         pairs, shared = strategy.seating(self.samples)
-        self.runs, config = strategy.runs(self.samples), strategy.config
+        self.runs, self.shares_noise, config = pairs, shared, strategy.config
         spec = BatchSpec(
             graph=strategy.graph,
             couplings=couplings,
@@ -63,7 +63,7 @@ class Heat:
         owned = (slot >= 0) & (slot < ladders.slots)
         spins = np.zeros((len(best), self.strategy.graph.spins), np.int8)
         spins[owned] = own_spins[unit[owned], slot[owned], run[owned]]
-        configurations = np.sum(team.gather(spins), axis=0, dtype=np.int8)[:, self.strategy.graph.position]
+        configurations = np.add.reduce(team.gather(spins), dtype=np.int8)[:, self.strategy.graph.position]
 
         energies, steps = (part.reshape(self.samples, self.runs, -1) for part in (energies, steps))
         lowest = energies.min(axis=2)

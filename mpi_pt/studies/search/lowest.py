@@ -112,7 +112,7 @@ class Lowest:
         """For each sample, whether an own replica has a record that may be this low, given the tolerance."""
         records = self._records
         reached = (records.step > 0) & (records.bar <= energy)
-        return self.by_replica(reached).reshape(len(self._replicas.spec.couplings), -1).any(axis=1)
+        return self.by_replica(reached).reshape(len(self._replicas.spec.couplings), -1).max(axis=1)
 
     def conclude(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ends the run. The own records' float64 energies, steps and spins, each by (unit, own slot, run)."""

@@ -16,8 +16,7 @@ from mpi_pt.studies.search.strategy import Strategy
 SEARCHING, SETTLED, TARGET, MISSED, STEP_LIMIT, TIME_LIMIT = range(len(ENDINGS))
 _TARGET_PATIENCE = 100  # times the usual hits and margin, before a target is given up as out of reach
 _LOOK_SECONDS = 2e-4  # of nominal work, between looks at the target and the clock
-# A run lasts a share of the steps spent so far: long while runs disagree, shorter to gather hits, and it stops
-# growing once hits come often.
+# Runs grow to a share of the steps spent so far: fast while no two agree, and not at all once hits come often.
 _UNMATCHED_SHARE, _MATCHED_SHARE = 4, 32
 
 
@@ -34,9 +33,11 @@ class Pool:
         self.energy = np.full(count, np.inf)
         self.spins = np.ones((count, strategy.graph.spins), np.int8)
         self.hits, self.runs, self.steps, self.first_hit_steps, self.ending = np.zeros((5, count), np.int64)
+        self.run_steps = np.full(count, strategy.first_steps)
         self.seconds, self.first_hit_seconds = np.zeros((2, count))
         self._heats, self._made, self._heat_seconds = 0, 0, 0.0
         self._heat: Heat | None = None
+        self._length = 0
         self._look = max(1, int(_LOOK_SECONDS / strategy.workload.seconds(1)))
         self._seat()
 
@@ -75,11 +76,12 @@ class Pool:
         waiting, strategy = np.flatnonzero(self.ending == SEARCHING), self.strategy
         self._seated = seated = waiting[np.argsort(self.steps[waiting], kind="stable")[: strategy.width]]
         if len(seated):
-            runs, spent = strategy.runs(len(seated)), int(self.steps[seated].min())
-            hits = int(np.median(self.hits[seated]))
-            share = _UNMATCHED_SHARE if hits <= 1 else max(_MATCHED_SHARE, _UNMATCHED_SHARE * hits)
-            length = strategy.config.search.run_steps or max(strategy.first_steps, spent // max(runs, share))
-            self._length = min(length, -(-(strategy.limit - int(self.steps[seated].max())) // runs))
+            runs, shared = strategy.seating(len(seated))
+            spent, hits = int(self.steps[seated].min()), int(np.median(self.hits[seated]))
+            share = _UNMATCHED_SHARE if hits <= 1 else max(_MATCHED_SHARE, 4 * hits) * (runs if shared else 1)
+            grown = max(int(self.run_steps[seated].min()), spent // max(runs, share))
+            left = -(-(strategy.limit - int(self.steps[seated].max())) // runs)
+            self._length = min(strategy.config.search.run_steps or grown, left)
 
     def _open(self) -> Heat:
         began, seated = time.perf_counter(), self._seated
@@ -99,9 +101,12 @@ class Pool:
         first = np.where(hit, steps, length).min(axis=1)[new]
         self.first_hit_steps[seated[new]] = self.steps[seated[new]] + first * heat.runs
         self.first_hit_seconds[seated[new]] = self.seconds[seated[new]] + first / length * each
+        if heat.shares_noise:  # a sample's runs are then correlated, so together they count as one
+            hit = hit.any(axis=1, keepdims=True)
         self.hits[seated] = np.where(new, 0, self.hits[seated]) + hit.sum(axis=1)
-        self.runs[seated] += heat.runs
+        self.runs[seated] += hit.shape[1]
         self.steps[seated] += heat.runs * length
+        self.run_steps[seated] = np.maximum(self.run_steps[seated], length)
         self.seconds[seated] += each
         self._heat, self._heats, self._heat_seconds = None, self._heats + 1, 0.0
         self._judge()
@@ -123,7 +128,7 @@ class Pool:
 
     def _arrays(self) -> dict[str, np.ndarray]:
         names = ("energy", "hits", "runs", "steps", "seconds", "first_hit_steps", "first_hit_seconds", "ending")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in (*names, "run_steps")}
 
     def snapshot(self) -> Snapshot | None:
         finished, state = not len(self._seated), self._heat.engine.collect_state() if self._heat else {}

@@ -61,7 +61,7 @@ def ground_state(
             world.on_leader(lambda: folder.describe(describe(problems), array, job.shard))
             found = search(job, folder, problems)
             complete = all(len(each.samples) == each.problem.config.samples for each in found)
-            world.on_all(lambda: [_export(job, folder, each, export) for each in found])
+            world.on_all(lambda: _export(job, folder, found, export))
             if complete:
                 groups = {each.problem.name: each.records for each in found}
                 world.on_leader(lambda: folder.write_states(groups, describe(problems), job.shard))
@@ -136,13 +136,14 @@ def _joined(pools: list[dict[str, np.ndarray]], problem: Problem) -> dict[str, n
     return records | {"spins": 1 - 2 * np.unpackbits(records["spins"], 1, problem.graph.spins).view(np.int8)}
 
 
-def _export(job: Job, folder: SearchFolder, found: Found, generated_too: bool) -> None:
+def _export(job: Job, folder: SearchFolder, results: list[Found], generated_too: bool) -> None:
     """The spins of an instance are always written out. Ranks share the files."""
-    name, is_instance = found.problem.name, found.problem.graph.ensemble.instance is not None
-    for row, sample in enumerate(found.samples.tolist() if is_instance or generated_too else []):
-        stem = folder.path / (name if is_instance else f"{name}/sample{sample}")
-        found.spin_files.append(stem.with_name(f"{stem.name}.spins.txt"))
-        if row % job.world.size == job.world.rank:
-            folder.write_text(found.spin_files[-1], found.spins_text(row), job.shard, durable=False)
-            if not is_instance:
-                write_instance(found.model(sample), stem.with_suffix(".txt"))
+    for found in results:
+        name, is_instance = found.problem.name, found.problem.graph.ensemble.instance is not None
+        for row, sample in enumerate(found.samples.tolist() if is_instance or generated_too else []):
+            stem = folder.path / (name if is_instance else f"{name}/sample{sample}")
+            found.spin_files.append(stem.with_name(f"{stem.name}.spins.txt"))
+            if row % job.world.size == job.world.rank:
+                folder.write_text(found.spin_files[-1], found.spins_text(row), job.shard, durable=False)
+                if not is_instance:
+                    write_instance(found.model(sample), stem.with_suffix(".txt"))

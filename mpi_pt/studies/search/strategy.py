@@ -18,10 +18,12 @@ from mpi_pt.studies.layout import choose_layout
 from mpi_pt.studies.planning import draft_plan, refuse_beyond_memory, workload
 from mpi_pt.studies.search.ladder import is_sparse, search_ladder
 
-_SHARED_FROM = 22  # samples in a heat; with fewer, three runs each on independent noise do more in the same time
+_SHARED_FROM = 22  # samples in a heat that keeps runs apart; with fewer, three runs each on independent noise do more
 _LONE_BITS_SPINS = 4096  # a larger lone sample gains more from a few long runs than from 64 short ones
 _HEAT_ATTEMPTS = 30_000  # per step, at which a heat without bits outweighs its setting up
 _MOST_FILLING = 8  # such a heat with few samples gives each up to this many times its runs
+# With equal couplings, a level just above the ground state can have so many states that nearly every run ends there.
+_MARGIN, _DEGENERATE_MARGIN = 48, 512
 _LIMIT_TERMS = 2e12  # spins and bonds that a sample's replicas visit, by default, before the search gives up
 # Houdayer moves pay in sparse models from so many spins on, once in so many steps. Bits sweep too fast for more.
 _HOUDAYER = {"bits": (700, 64), "floats": (200, 2)}
@@ -39,12 +41,8 @@ class Strategy:
     natural_steps: int  # the run length that suits a typical sample
     width: int  # the most samples in a heat
     workload: Workload  # of a full heat
+    runs_apart: bool = False  # runs of one sample never share noise, for when each is wanted as an independent draw
     loaded: set[bool] = field(default_factory=set)  # with and without shared noise, once the kernels are
-
-    @property
-    def coupled(self) -> bool:
-        """Whether the two ladders of a unit touch each other, and so are one independent run."""
-        return _coupled(self.config)
 
     @property
     def tolerance(self) -> float:
@@ -59,7 +57,9 @@ class Strategy:
     @property
     def margin(self) -> float:
         """The steps that must follow a sample's first hit."""
-        return self.config.search.margin * self.first_steps
+        equal = self.graph.ensemble.common_strength is not None
+        usual = min(max(_MARGIN, self.graph.spins), _DEGENERATE_MARGIN) if equal else _MARGIN
+        return (self.config.search.margin or usual) * self.first_steps
 
     @property
     def target(self) -> float:
@@ -86,17 +86,17 @@ class Strategy:
         return self.config.search.steps or math.ceil(_LIMIT_TERMS / terms)
 
     def seating(self, samples: int) -> tuple[int, bool]:
-        """The units of each sample in a heat of so many, and whether they share noise. Runs of a sample never do."""
+        """The units of each sample in a heat of so many, and whether the heat shares noise."""
         if self.kernel != "bits":
             return self.least_pairs * min(_MOST_FILLING, self.width // samples), False
-        may_share = self.config.noise != "independent" and not self.graph.ensemble.instance
-        if may_share and samples >= _SHARED_FROM:
-            return 1, True
-        return WORD_BITS // samples, False
+        pairs = WORD_BITS // samples
+        if self.runs_apart and samples < _SHARED_FROM:
+            return pairs, False
+        return 1 if self.runs_apart else pairs, self.config.noise != "independent"
 
     def runs(self, samples: int) -> int:
-        """The independent runs of each sample in a heat of so many."""
-        return self.seating(samples)[0] * (1 if self.coupled else self.copies)
+        """The runs of each sample in a heat of so many. Two ladders that Houdayer moves couple are one run."""
+        return self.seating(samples)[0]
 
     def __str__(self) -> str:
         moves = " + ".join(move.kind for move in self.config.moves)
@@ -107,12 +107,12 @@ class Strategy:
         )
 
 
-def choose_strategy(job: Job, config: Config, graph: Graph) -> Strategy:
+def choose_strategy(job: Job, config: Config, graph: Graph, runs_apart: bool = False) -> Strategy:
     """Collective. Pilots run only for a ladder or moves that the config asks to have tuned."""
     kernel = _kernel(config, graph)
     if "moves" not in config.model_fields_set:
         config = config.model_copy(update={"moves": _moves(graph, kernel)})
-    copies = 2 if _coupled(config) else 1
+    copies = 2 if any(isinstance(move, Houdayer) for move in config.moves) else 1
     temperatures = config.fixed_temperatures
     if config.temperatures is None:
         temperatures = search_ladder(graph)
@@ -131,11 +131,9 @@ def choose_strategy(job: Job, config: Config, graph: Graph) -> Strategy:
     job.world.on_all(lambda: refuse_beyond_memory(replicas * graph.spins * (2 if kernel == "bits" else 16), "model"))
     each_step = workload(config, draft_plan(config, graph, temperatures, moves))
     each_step = each_step._replace(kernel=kernel, samples=min(width, config.samples), pairs=pairs, copies=copies)
-    return Strategy(config, graph, temperatures, moves, kernel, copies, pairs, _natural_steps(graph), width, each_step)
-
-
-def _coupled(config: Config) -> bool:
-    return any(isinstance(move, Houdayer) for move in config.moves)
+    return Strategy(
+        config, graph, temperatures, moves, kernel, copies, pairs, _natural_steps(graph), width, each_step, runs_apart
+    )
 
 
 def _kernel(config: Config, graph: Graph) -> str:

@@ -71,7 +71,8 @@ def _compare_size(job: Job, config: Config, configs: dict[str, Config], referenc
     ground, ladders, trials = reference.energies[samples], dict[Any, tuple[float, ...]](), {}
     for label, each in configs.items():  # a rule for a ladder is tuned once, with the first protocol that has it
         rule = each.temperatures
-        strategy = choose_strategy(job, each.model_copy(update={"temperatures": ladders.get(rule, rule)}), graph)
+        each = each.model_copy(update={"temperatures": ladders.get(rule, rule)})
+        strategy = choose_strategy(job, each, graph, runs_apart=True)
         if rule is not None:
             ladders[rule] = strategy.temperatures
         job.say(f"{label}: {strategy}")

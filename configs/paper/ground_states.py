@@ -1,0 +1,113 @@
+"""Runs and draws Figures 7 to 10 and 14 at modest statistics: python configs/paper/ground_states.py 7 8 10 14
+
+Figure 9 is test A of Figure 10, and is drawn with it. Pictures go to runs/paper-ground-states.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+import mpi_pt
+from mpi_pt.analysis.style import PANEL, Plot, band, legend
+from mpi_pt.analysis.tables import with_error
+from mpi_pt.config.protocols import protocol_configs
+
+HERE, OUTPUT, SPINS = Path(__file__).parent, Path("runs/paper-ground-states"), 512
+RUNS = {7: 2, 8: 4, 10: 8}  # of each sample; the paper has hundreds
+SHORTENED = {7: 4, 8: 16, 10: 16}  # its runs are this many times longer
+SAMPLES = {(3, 4, 5, 6): 8192, (7, 8): 1024, (9, 10): 256}
+LIMITS = {"Pál": -1.7863, "Hartmann": -1.7876}
+
+
+def compared(number, args):
+    """The config with its runs shortened, and the BKL flips of a step of each protocol."""
+    config = mpi_pt.load_config(HERE / f"figure{number}.yaml")
+    whole = protocol_configs(config, config.compare.protocols)
+    overrides = [f"runs={args.runs or RUNS[number]}", "search.margin=64"]
+    for k, each in enumerate(whole.values()):
+        steps = each.search.run_steps // (1 if args.whole else SHORTENED[number])
+        overrides.append(f"compare.protocols.{k}.search={{run_steps: {steps}}}")
+    found = mpi_pt.compare(config, overrides=overrides, output=OUTPUT / f"figure{number}")
+    print(found)
+    return found, {label: getattr(each.moves[0], "flips", None) for label, each in whole.items()}
+
+
+def pair(**shared):
+    figure = Plot(figsize=(2 * PANEL[0], PANEL[1] + 0.3), layout="constrained")
+    return figure, *figure.subplots(1, 2, **shared)
+
+
+def figure7(args):
+    return next(compared(7, args)[0].figures())[1]
+
+
+def figure8(args):
+    (found, flips), figure = compared(8, args), Plot(figsize=(PANEL[0] + 0.6, PANEL[1]), layout="constrained")
+    panel = figure.subplots()
+    for exchange in ("(NN)a", "APE_B"):
+        own = {flips[label]: each for label, each in found[8].items() if label.endswith(exchange)}
+        curves = np.squeeze([each.curve([each.length]) for each in own.values()])
+        panel.errorbar(list(own), *curves.T, marker="o", capsize=2, label=exchange)
+    panel.set(xlabel="$n(T)$", ylabel="$[P]$")
+    legend(panel)
+    return figure
+
+
+def figure10(args):
+    (found, flips), (figure, test_a, all_tests) = compared(10, args), pair(sharey=True)
+    for label, each in found[8].items():
+        count, curve = len(each.temperatures), each.curve(each.steps)
+        look = {"label": label, "color": f"C{'ABC'.index(label[0])}", "linestyle": "--" if "APE" in label else "-"}
+        band(all_tests, each.steps * count * (count - 1) * flips[label] / SPINS, *curve, **look)
+        if label[0] == "A":
+            band(test_a, each.steps / SPINS, *curve, **look)
+        print(f"{label}: T up to {each.temperatures[-1]:.3g}")
+    test_a.set(xlabel="steps / $N$", ylabel="$[P]$")
+    all_tests.set(xlabel="BKL flips / $N$")
+    legend(all_tests)
+    return figure
+
+
+def figure14(args):
+    (figure, whole, close), energies = pair(), {}
+    for k, model in enumerate(("isotropic", "anisotropic")):
+        found = [
+            each
+            for sizes, samples in SAMPLES.items()
+            for each in mpi_pt.ground_state(
+                HERE / f"figure14-{model}.yaml",
+                # A rare miss by one level shifts the mean far less than its error, so a short margin will do.
+                overrides=[f"model.size={list(sizes)}", f"samples={samples}", "search={margin: 16, hits: 4}"],
+                output=OUTPUT / "figure14",
+            ).results
+        ]
+        sizes = np.array([each.problem.graph.ensemble.size for each in found])
+        mean, error = energies[model] = np.transpose([each.energy_per_spin for each in found])
+        fitted = sizes >= 4
+        line, covariance = np.polyfit(sizes[fitted] ** -3.0, mean[fitted], 1, w=1 / error[fitted], cov="unscaled")
+        misfit = np.sum(((np.polyval(line, sizes**-3.0) - mean) / error)[fitted] ** 2)
+        print(model, *map(with_error, mean, error), f"flagged {sum(len(each.flagged) for each in found)}")
+        print(f"  limit {with_error(line[1], covariance[1, 1] ** 0.5)}, χ² {misfit:.1f} for {fitted.sum() - 2}")
+        look = {"fmt": "os"[k], "color": f"C{k}", "markersize": 3, "capsize": 2, "label": model}
+        whole.errorbar(sizes, mean, error, **look)
+        close.errorbar(sizes[sizes >= 5] ** -3.0, mean[sizes >= 5], error[sizes >= 5], **look)
+        close.plot([0, 5**-3], np.polyval(line, [0, 5**-3]), color=f"C{k}", linewidth=0.8)
+    for (name, limit), dashes in zip(LIMITS.items(), ("--", ":"), strict=True):
+        for panel in whole, close:
+            panel.axhline(limit, color="0.4", linestyle=dashes, linewidth=0.8, label=name)
+    whole.set(xlabel="$L$", ylabel="ground-state energy per spin")
+    close.set(xlabel="$L^{-3}$")
+    legend(whole)
+    return figure
+
+
+if __name__ == "__main__":
+    figures = {7: figure7, 8: figure8, 10: figure10, 14: figure14}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("figures", nargs="+", type=int, choices=figures)
+    parser.add_argument("--runs", type=int, help="runs of each sample in Figures 7 to 10")
+    parser.add_argument("--whole", action="store_true", help="make those runs as long as the paper's")
+    args = parser.parse_args()
+    for number in args.figures:
+        figures[number](args).savefig(OUTPUT / f"figure{number}.png", dpi=130)
