@@ -74,7 +74,9 @@ class Launched(subprocess.Popen):
         return []
 
     def ranks(self):
-        return [process for process in self.family() if process.cmdline()[:1] == [sys.executable]]
+        with suppress(psutil.NoSuchProcess):  # the job is ending
+            return [process for process in self.family() if process.cmdline()[:1] == [sys.executable]]
+        return []
 
     def wait_until(self, condition, **options):
         wait_until(lambda: self.poll() is not None or condition(), **options)

@@ -1,6 +1,7 @@
 """Jobs that are killed at random moments lose nothing that they saved, and end with undisturbed results."""
 
 import random
+import shutil
 import time
 from contextlib import suppress
 
@@ -14,7 +15,8 @@ import mpi_pt
 from mpi_pt.storage.folder import Folder
 
 pytestmark = pytest.mark.mpi
-KILLS = max(20, len(PROTOCOLS))
+# One protocol is killed again and again, and then each of the others.
+TURNS = [next(iter(PROTOCOLS))] * max(6, 20 - len(PROTOCOLS)) + list(PROTOCOLS)
 # The command, but with a checkpoint after every step, so that even these small runs can be caught anywhere.
 COMMAND = "import mpi_pt.engine.job as job; job._SLICE_SECONDS = 0; import mpi_pt.__main__"
 
@@ -67,33 +69,30 @@ def kill_a_run(config, ranks, chance):
 
 
 def test_killed_jobs_resume_on_any_ranks(tmp_path):
-    chance, names, expected, configs = random.Random(1), list(PROTOCOLS), {}, []
+    chance, expected, configs, kills, in_mid_write = random.Random(1), {}, {}, 0, 0
     for name, settings in PROTOCOLS.items():
-        mpi_pt.run(settings, output=tmp_path / name, quiet=True)
-        expected[name] = contents(tmp_path / name)
-    unfinished, kills, in_mid_write = {}, 0, 0
-    for attempt in range(3 * KILLS):
-        name = names[attempt % len(names)]
-        ranks = chance.randint(1, 3) if name in unfinished else 2
-        if name not in unfinished:
-            (folder := tmp_path / str(attempt)).mkdir()
-            unfinished[name] = write_config(folder, PROTOCOLS[name])
-            configs.append((name, unfinished[name]))
-        output = unfinished[name].with_name("out")
-        before, old_files = saved_steps(output), files(output, "*")
-        if kill_a_run(unfinished[name], ranks, chance):
-            kills += 1
-            in_mid_write += bool(files(output, ".*.tmp"))
-        else:
-            del unfinished[name]
-        assert all(saved_steps(output)[batch] >= step for batch, step in before.items())
-        for path in set(output.glob("segments/L*.h5")) - old_files:
-            entries = Folder(output).segment(path.name).entries
-            assert all(entry.step > before.get(entry.batch, 0) for entry in entries), "saved work was done again"
-        if kills >= KILLS:
-            break
+        mpi_pt.run(settings, output=tmp_path / name / "undisturbed", quiet=True)
+        expected[name] = contents(tmp_path / name / "undisturbed")
+        configs[name] = write_config(tmp_path / name, settings)
+    run_many([{"config": config, "walltime": 0} for config in configs.values()], ranks=2)
+    for name in TURNS:
+        output = configs[name].with_name("out")
+        for _ in range(5):  # a run that ends before it is killed is checked, and started again
+            before, old_files = saved_steps(output), files(output, "*")
+            killed = kill_a_run(configs[name], chance.randint(1, 3), chance)
+            after = saved_steps(output)
+            assert all(after[batch] >= step for batch, step in before.items())
+            for path in set(output.glob("segments/L*.h5")) - old_files:
+                entries = Folder(output).segment(path.name).entries
+                assert all(entry.step > before.get(entry.batch, 0) for entry in entries), "saved work was done again"
+            if killed:
+                break
+            assert contents(output) == expected[name]
+            shutil.rmtree(output)
+        kills += killed
+        in_mid_write += bool(files(output, ".*.tmp"))
     print(f"{kills} kills, {in_mid_write} in mid-write")
-    assert kills >= KILLS and in_mid_write
-    run_many([{"config": config} for _, config in configs], ranks=2)
-    assert [name for name, config in configs if contents(config.with_name("out")) != expected[name]] == []
+    assert kills == len(TURNS) and in_mid_write
+    run_many([{"config": config} for config in configs.values()], ranks=3)
+    assert [name for name in PROTOCOLS if contents(tmp_path / name / "out") != expected[name]] == []
     assert not list(tmp_path.rglob("*.tmp"))
