@@ -2,10 +2,11 @@
 model: {lattice: cubic, size: 8, couplings: bimodal}
 samples: 64
 temperatures: {method: geometric, min: 0.8, max: 1.6, count: 24}
+exchange: nn_a
 compare:
   seconds: 2
   protocols:
-    - {label: default}
+    - {label: nn_a}
     - {label: nn_b, exchange: nn_b}
     - {label: nn_c, exchange: nn_c}
     - {label: nn_d, exchange: nn_d}

@@ -57,6 +57,11 @@ def test_specific_heat_errors_follow_their_definitions_and_have_honest_error_bar
     assert 0.7 < np.sqrt(np.mean(np.square(sigmas))) < 1.3
 
 
+def test_a_frozen_temperature_spoils_nothing(compared):
+    found = compared([{"label": "plain"}], temperatures=[0.01, 2, 3])[4]["plain"]
+    assert found.specific_heat_errors["mean_absolute"].mean < 0.02 and found.largest_deviation < 4
+
+
 def test_round_trips_of_a_ladder_that_accepts_every_swap(compared):
     """Odd and even swaps in turn then carry each replica up and down, two rungs a step."""
     found = compared([{"label": "free", "exchange": "nn_c"}], temperatures=[1e12, 2e12, 3e12, 4e12, 5e12])[4]["free"]

@@ -2,6 +2,7 @@
 #   mpi-pt compare configs/paper/figure1.yaml    draws runs/figure1/compare/L50_canonical_times.png
 model: {lattice: square, size: 50}
 temperatures: {method: cae, min: 1.92, count: 19, acceptance: 0.5}
+exchange: nn_a
 schedule: interleaved
 moves: [{kind: metropolis, order: random}]
 runs: 128

@@ -2,6 +2,7 @@
 #   mpi-pt compare configs/paper/figure3.yaml    draws runs/figure3/compare/L50_specific_heat_errors.png
 model: {lattice: square, size: 50}
 temperatures: {method: cae, min: 1.92, count: 19, acceptance: 0.5}
+exchange: nn_a
 schedule: interleaved
 moves: [{kind: metropolis, order: random}]
 runs: 128  # the paper has 200

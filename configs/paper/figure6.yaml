@@ -2,6 +2,7 @@
 #   mpi-pt compare configs/paper/figure6.yaml    draws runs/figure6/compare/L50_round_trips.png
 model: {lattice: square, size: 50}
 temperatures: {method: cae, min: 1.92, count: 19, acceptance: 0.5}
+exchange: nn_a
 schedule: interleaved
 runs: 2  # the paper has 200
 steps: {equilibrate: 5000, measure: 15000}  # the paper has 7500 and 37500

@@ -80,7 +80,7 @@ def _efficiency(comparison: SizeComparison) -> Table:
     if any(cell.startswith(">") for row in rows for cell in row[1:]):
         notes.append("After >, the runs were too short to fix τ, and may not have been in equilibrium.")
     if few := [found.label for found in protocols if 0 < found.round_trips.mean < 1]:
-        notes.append(f"With under one trip per replica, round trips are only a rough guide: {'; '.join(few)}.")
+        notes.append(f"With under one trip per replica, round trips and τ are only a rough guide: {'; '.join(few)}.")
     notes += [f"{found.label} is biased: {'; '.join(found.biases)}." for found in protocols if found.biases]
     return Table(f"Size {comparison.size}: efficiency", headers, rows, notes)
 
@@ -97,7 +97,7 @@ def _accuracy(comparison: SizeComparison) -> Table:
     rows = [
         [found.name]
         + [with_error(*np.multiply(100, errors[name])) for name in ("mean", "mean_absolute", "largest")]
-        + [f"{100 * errors['by_temperature'].error.mean():.2g}", f"{found.largest_deviation:.1f}σ"]
+        + [f"{100 * np.nanmean(errors['by_temperature'].error):.2g}", f"{found.largest_deviation:.1f}σ"]
         for found in comparison.protocols.values()
         if (errors := found.specific_heat_errors)
     ]

@@ -47,7 +47,8 @@ def _figure(protocols: list[Performance], panels: list[Panel]) -> Plot | None:
         for index, (found, line) in enumerate(zip(protocols, lines, strict=True)):
             if line:
                 marker = MARKERS[index % len(MARKERS)] if line[2] is not None or len(line[0]) < 20 else ""
-                look: dict[str, Any] = {"color": f"C{index}", "linestyle": "--" if found.biases else "-", "lw": 0.9}
+                color = f"C{index}" if index < 10 else "black"
+                look: dict[str, Any] = {"color": color, "linestyle": "--" if found.biases else "-", "lw": 0.9}
                 handles[found.name] = panel.errorbar(*line, marker=marker, markersize=3, elinewidth=0.6, **look)
         panel.set(**settings)
         panel.tick_params(which="both", direction="in", top=True, right=True, labelsize=9)

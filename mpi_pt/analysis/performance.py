@@ -13,6 +13,7 @@ from mpi_pt.storage.plan import Plan
 
 OBSERVABLES = ("energy", "specific_heat", "abs_m")
 _ROUNDING = 1e-9  # keeps a frozen temperature, which has no error, from standing out
+_FROZEN = 1e-6  # a specific heat per spin
 _FEWEST_PARTS, _MOST_PARTS = 16, 64  # of a jackknife
 
 
@@ -118,26 +119,32 @@ def _against(found: Resampled, right: Resampled, function: Callable[[np.ndarray,
 
 
 def _specific_heat_errors(found: Resampled, right: Resampled) -> dict[str, Estimate]:
-    """Equations 6 to 9 of Papakonstantinou and Malakis."""
+    """Equations 6 to 9 of Papakonstantinou and Malakis, leaving out temperatures at which the model is frozen."""
+    thawed = right.value > _FROZEN
+    if not thawed.any():
+        return {}
 
     def relative(value: np.ndarray, exact: np.ndarray) -> np.ndarray:
-        return quotient(exact - value, exact)
+        return quotient(exact - value, np.where(thawed, exact, 0))
 
     by_temperature = _against(found, right, relative)
     worst = np.nan_to_num(np.abs(by_temperature.mean)).argmax()
     return {
         "by_temperature": by_temperature,
-        "mean": _against(found, right, lambda *pair: relative(*pair).mean(axis=-1)),
-        "mean_absolute": _against(found, right, lambda *pair: np.abs(relative(*pair)).mean(axis=-1)),
+        "mean": _against(found, right, lambda *pair: relative(*pair)[..., thawed].mean(axis=-1)),
+        "mean_absolute": _against(found, right, lambda *pair: np.abs(relative(*pair))[..., thawed].mean(axis=-1)),
         "largest": Estimate(np.abs(by_temperature.mean[worst]), by_temperature.error[worst]),
     }
 
 
 def _over_runs(values: np.ndarray) -> Estimate:
-    """Of values shaped (run, ...)."""
-    count = len(values)
-    spread = values.std(axis=0, ddof=1) * student_factor(count - 1) if count > 1 else np.full(values.shape[1:], np.nan)
-    return Estimate(values.mean(axis=0), spread / np.sqrt(count))
+    """Of values shaped (sample, run, ...), with the error from how the runs of each sample differ."""
+    samples, runs = values.shape[:2]
+    mean = values.mean(axis=(0, 1))
+    if runs == 1:
+        return Estimate(mean, np.full_like(mean, np.nan))
+    variance = values.var(axis=1, ddof=1).mean(axis=0) / (samples * runs)
+    return Estimate(mean, np.sqrt(variance) * student_factor(samples * (runs - 1)))
 
 
 def _autocorrelation(trial: Trial, moment: int, every: int) -> Autocorrelation:
@@ -159,8 +166,9 @@ def performance(
 ) -> Performance:
     found, steps = resampled_observables(trial, plan), config.steps
     seconds, replicas = trial.seconds_per_step * steps.measure, len(plan.temperatures)
-    ups, up_steps, downs, down_steps = trial.passages.mean(axis=0).T
-    trips, durations = (ups + downs) / (2 * replicas), quotient(up_steps, ups) + quotient(down_steps, downs)
+    ups, up_steps, downs, down_steps = np.moveaxis(trial.passages, -1, 0)
+    trips = (ups + downs) / (2 * replicas)
+    durations = quotient(up_steps.sum(0), ups.sum(0)) + quotient(down_steps.sum(0), downs.sum(0))
     completed, per_replica = durations[np.isfinite(durations)], _over_runs(trips)
     duration = quotient(steps.measure, per_replica.mean)
     proposals, first_test, accepted, spins = np.moveaxis(trial.statistics, -1, 0)
@@ -177,12 +185,12 @@ def performance(
         observables={name: value.estimate() for name, value in found.items()},
         deviations={name: _against(found[name], value, np.subtract) for name, value in right.items()},
         specific_heat_errors=_specific_heat_errors(found["specific_heat"], right["specific_heat"]) if right else {},
-        swap_rate=_over_runs(trial.swap_rate.mean(axis=0)),
+        swap_rate=_over_runs(trial.swap_rate),
         round_trip_steps=Estimate(duration, duration * quotient(per_replica.error, per_replica.mean)),
         round_trips=per_replica,
         round_trips_per_second=_over_runs(quotient(trips * replicas * config.runs * config.samples, seconds)),
         running_round_trip_steps=completed.cumsum() / np.arange(1, len(completed) + 1),
-        running_round_trips=trips.cumsum() / np.arange(1, len(trips) + 1),
+        running_round_trips=trips.mean(axis=0).cumsum() / np.arange(1, config.runs + 1),
         autocorrelation={
             name: _autocorrelation(trial, moment, steps.measure_every) for name, moment in (("energy", 0), ("abs_m", 2))
         },

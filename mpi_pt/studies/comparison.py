@@ -71,7 +71,7 @@ def compare(
 
 
 def _sampling_protocols(config: Config, graphs: dict[int, Graph]) -> dict[str, Config]:
-    configs = protocol_configs(config, config.compare.protocols or _usual_protocols(graphs))
+    configs = protocol_configs(config, config.compare.protocols or _usual_protocols(config, graphs))
     for label, each in configs.items():
         try:
             each.require_temperatures()
@@ -88,10 +88,10 @@ def _sampling_protocols(config: Config, graphs: dict[int, Graph]) -> dict[str, C
     return configs
 
 
-def _usual_protocols(graphs: dict[int, Graph]) -> list[dict[str, Any]]:
+def _usual_protocols(config: Config, graphs: dict[int, Graph]) -> list[dict[str, Any]]:
     usual: list[dict[str, Any]] = [{"label": "as configured"}]
-    usual += [{"label": "nn_c", "exchange": "nn_c"}, {"label": "ape_b", "exchange": {"kind": "ape_b", "reach": 4}}]
-    usual += [{"label": "bkl", "moves": ["bkl"]}]
+    usual += [{"label": kind, "exchange": kind} for kind in ("nn_a", "nn_c") if kind != config.exchange.kind]
+    usual += [{"label": "ape_b", "exchange": {"kind": "ape_b", "reach": 4}}, {"label": "bkl", "moves": ["bkl"]}]
     if not any(move_module("wolff").unsupported(graph.ensemble) for graph in graphs.values()):
         usual.append({"label": "metropolis + wolff", "moves": ["metropolis", "wolff"]})
     return usual

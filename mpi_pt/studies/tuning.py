@@ -129,8 +129,8 @@ def _length_of(swap_rate: float) -> float:
 
 
 def _by_feedback(job: Job, config: Config, graph: Graph, ladder: np.ndarray, stated: int | None) -> np.ndarray:
-    """The flow depends on the dynamics, so this pilot makes the config's own moves."""
-    exchange = Exchange() if config.exchange.kind == "none" else config.exchange
+    """The flow depends on the dynamics, so this pilot makes the config's own moves, but only neighbour swaps."""
+    exchange = config.exchange if config.exchange.kind.startswith("nn_") else Exchange()
     pilot = Pilot(job, config, graph, "feedback", config.moves, exchange=exchange, schedule=config.schedule)
     moves = nominal_moves(config, graph, tuple(ladder))
     for steps in _twice(round_lengths(pilot.seconds_per_step(ladder, moves), stated)):
