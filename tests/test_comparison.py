@@ -7,8 +7,10 @@ import pytest
 from harness import FERRO, GAUSSIAN, GLASS
 from launching import mpi_pt as command
 from launching import write_config
+from scipy.signal import lfilter
 
 import mpi_pt
+from mpi_pt.analysis.performance import time_and_variance
 
 TEMPERATURES = [1.3, 1.8, 2.4, 3.2]
 FIXED_COUNT = {"label": "fixed $ count <b>", "moves": [{"kind": "bkl", "flips": 5, "fixed_flips": True}]}
@@ -80,6 +82,13 @@ def test_autocorrelation_times_of_free_spins(compared, runs, every):
     kept = (7 / 8) ** every
     assert times.reliable.all() and (times.steps.error < 0.05 * times.steps.mean).all()
     assert (np.abs(times.steps.mean - every * (0.5 + kept / (1 - kept))) < 4 * times.steps.error).all()
+
+
+def test_a_long_low_tail_counts_towards_the_autocorrelation_time():
+    fast, kicks = np.random.default_rng(1).standard_normal((2, 16, 2**14))
+    slow = lfilter([np.sqrt(1 - 0.98**2)], [1, -0.98], kicks)
+    product, _, reliable = time_and_variance(fast + 0.2 * slow)
+    assert reliable and product == pytest.approx(0.5 + 0.04 * (0.5 + 0.98 / 0.02), rel=0.2)
 
 
 def test_equal_cpu_time_gives_a_cheaper_step_more_steps(compared, monkeypatch):

@@ -104,6 +104,6 @@ def _accuracy(comparison: SizeComparison) -> Table:
     headers = ["protocol", "mean ε", "mean |ε|", "max |ε|", "noise", "largest deviation"]
     notes = [
         "ε = 1 - C / C(reference), in percent; noise is its mean standard error.",
-        "The largest deviation is over all observables and temperatures; chance alone gives 2 to 3σ.",
+        "The largest deviation is over all observables and temperatures; chance alone can give 3 or 4σ.",
     ]
     return Table(f"Size {comparison.size}: accuracy against {comparison.reference}", headers, rows, notes)

@@ -14,6 +14,7 @@ from mpi_pt.storage.plan import Plan
 OBSERVABLES = ("energy", "specific_heat", "abs_m")
 _ROUNDING = 1e-9  # keeps a frozen temperature, which has no error, from standing out
 _FROZEN = 1e-6  # a specific heat per spin
+_COARSENING, _FEWEST_BLOCKS, _SIGNIFICANT = 4, 64, 2.0
 _FEWEST_PARTS, _MOST_PARTS = 16, 64  # of a jackknife
 
 
@@ -147,17 +148,33 @@ def _over_runs(values: np.ndarray) -> Estimate:
     return Estimate(mean, np.sqrt(variance) * student_factor(samples * (runs - 1)))
 
 
+def time_and_variance(series: np.ndarray) -> tuple[float, float, bool]:
+    """τ times the variance of centred chains, its error, and whether the chains were long enough.
+
+    Swaps make the correlation drop at once, which closes the window before a long, low tail has been summed.
+    Averaging over blocks keeps the product and widens the window, so blocks grow for as long as that finds more.
+    """
+    found, length = integrated_time(series), 1
+    best = found.tau * series.var(), found.error * series.var(), found.reliable
+    while series.shape[1] >= _COARSENING * _FEWEST_BLOCKS:
+        whole = series[:, : series.shape[1] // _COARSENING * _COARSENING]
+        series, length = whole.reshape(len(series), -1, _COARSENING).mean(axis=2), length * _COARSENING
+        found, scale = integrated_time(series), length * series.var()
+        if scale * (found.tau - _SIGNIFICANT * found.error) > best[0]:
+            best = scale * found.tau, scale * found.error, found.reliable
+    return best
+
+
 def _autocorrelation(trial: Trial, moment: int, every: int) -> Autocorrelation:
-    """Averaging over blocks keeps the product of τ and the variance."""
     values, squares = trial.moments[:, :, :, moment], trial.moments[:, :, :, moment + 1]
     means = values.mean(axis=(1, 2), keepdims=True)
     centred, variance = values - means, (squares - means**2).mean(axis=(0, 1, 2))
-    found = [integrated_time(series.reshape(-1, values.shape[2])) for series in np.moveaxis(centred, -1, 0)]
-    tau, error, _, reliable = map(np.array, zip(*found, strict=True))
+    found = [time_and_variance(series.reshape(-1, values.shape[2])) for series in np.moveaxis(centred, -1, 0)]
+    product, error, reliable = map(np.array, zip(*found, strict=True))
     frozen = variance <= 1e-13 * squares.mean(axis=(0, 1, 2))
-    scale = every * trial.block_length * (centred**2).mean(axis=(0, 1, 2)) / np.where(frozen, np.nan, variance)
+    scale = every * trial.block_length / np.where(frozen, np.nan, variance)
     seconds = trial.seconds_per_step / (values.shape[0] * values.shape[1])
-    steps = Estimate(tau * scale, error * scale)
+    steps = Estimate(product * scale, error * scale)
     return Autocorrelation(steps, Estimate(steps.mean * seconds, steps.error * seconds), reliable | frozen)
 
 
