@@ -113,6 +113,7 @@ def synthetic_run(
         "measurements": per_bin_count(per_bin),
         "warmup_measurements": np.full((samples, pairs, 3), warm),
         "equilibration_steps": np.full((samples, pairs), length),
+        "warmup_passages": np.full((samples, pairs), passages),
         "swaps_tried": per_bin_count(8, temperatures),
         "swaps_accepted": per_bin_count(2, temperatures),
         "from_coldest": per_bin_count(1, temperatures),

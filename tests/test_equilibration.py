@@ -52,6 +52,7 @@ def test_round_trips_are_demanded_only_of_a_ladder():
 def test_hard_samples_are_named_and_a_pilot_allows_fewer():
     run = synthetic_run(0, **MANY)
     run.records["ups"] = run.records["downs"] = run.records["ups"] * ~np.isin(np.arange(64), [3, 40])[:, None, None]
+    run.records["warmup_passages"][[3, 40]] = 0
     run.chunk = 16
     streamed = verdict(run.chunks(SIZE, run.records), run.plans[SIZE], run.config)
     assert streamed and streamed.hard_samples.tolist() == [3, 40]

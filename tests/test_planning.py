@@ -31,6 +31,7 @@ COMMON = {
         ({"samples": 512, "noise": "independent"}, "bits", "independent"),
         ({"samples": 512, "model": GLASS | {"couplings": {"p": 0.1}}}, "bits", "independent"),
         ({"samples": 512, "model": GLASS | {"couplings": "ferro"}}, "bits", "independent"),
+        ({"samples": 512, "model": GLASS | {"couplings": {"p": {"xy": 0, "z": 1}}}}, "bits", "independent"),
         ({"runs": 200, "noise": "shared"}, "bits", "independent"),
         ({}, "floats", "independent"),
         ({"samples": 512, "model": GLASS | {"couplings": "gaussian"}}, "floats", "independent"),

@@ -171,3 +171,13 @@ def test_automatic_equilibration_grows_with_size_and_a_short_run_is_flagged(tmp_
         settings, overrides=["model.size=10", "steps.equilibrate=100"], output=tmp_path / "short", quiet=True
     )
     assert not short.equilibrated
+
+
+def test_a_ladder_without_round_trips_fails_however_long_it_equilibrates(tmp_path):
+    model = {"lattice": "cubic", "size": 4, "couplings": "gaussian"}
+    steps = {"equilibrate": 20_000, "measure": 100}
+    stuck = run({"model": model, "temperatures": [0.01, 0.02, 9], "steps": steps}, tmp_path / "stuck")
+    assert "round trips" in str(stuck.verdict)
+    assert run(
+        {"model": model, "temperatures": [1.5, 1.8, 2.2], "steps": steps | {"measure": 10}}, tmp_path / "free"
+    ).equilibrated

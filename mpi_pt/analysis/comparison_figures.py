@@ -51,6 +51,8 @@ def _figure(protocols: list[Performance], panels: list[Panel]) -> Plot | None:
                 look: dict[str, Any] = {"color": color, "linestyle": "--" if found.biases else "-", "lw": 0.9}
                 handles[found.name] = panel.errorbar(*line, marker=marker, markersize=3, elinewidth=0.6, **look)
         panel.set(**settings)
+        if settings["xlabel"] == _RUNS["xlabel"]:
+            panel.locator_params(axis="x", integer=True)
         panel.tick_params(which="both", direction="in", top=True, right=True, labelsize=9)
         panel.grid(color="0.92")
     lines_drawn: Any = handles.values()
@@ -100,7 +102,7 @@ def _time_panels(x: str, curve: Callable[[str, str], Callable[[Performance], Cur
     ]
 
 
-_RUNS = {"xlabel": "runs averaged", "xscale": "log", "yscale": "log"}
+_RUNS = {"xlabel": "runs averaged", "xlim": (0, None)}
 _FIGURES: dict[str, list[Panel]] = {
     "specific_heat_errors": [
         (
@@ -110,8 +112,12 @@ _FIGURES: dict[str, list[Panel]] = {
     ],
     "deviations": [_deviation("energy"), _deviation("abs_m")],
     "swap_rates": [(_swap_rate, {"xlabel": "$T$, midway between neighbours", "ylabel": "swap rate"})],
-    "round_trip_times": [(_running("running_round_trip_steps"), _RUNS | {"ylabel": "round-trip time, steps"})],
-    "round_trips": [(_running("running_round_trips"), _RUNS | {"ylabel": "round trips per replica"})],
+    "round_trip_times": [
+        (_running("running_round_trip_steps"), _RUNS | {"ylabel": "round-trip time, steps", "yscale": "log"})
+    ],
+    "round_trips": [
+        (_running("running_round_trips"), _RUNS | {"ylabel": "round trips per replica", "ylim": (0, None)})
+    ],
     "autocorrelation": _time_panels("$T$", _times),
     "canonical_times": [
         (

@@ -5,7 +5,7 @@ from operator import itemgetter
 import numpy as np
 
 from mpi_pt.analysis.averaging import ENOUGH_UNITS, Series, noise_block, thermal_jackknives, weighted_sum
-from mpi_pt.analysis.observables import Chunks, Records, couples_runs, is_glassy, pair_means, run_series, whole_pairs
+from mpi_pt.analysis.observables import Chunks, Records, couples_runs, pair_means, run_series, whole_pairs
 from mpi_pt.analysis.resampling import Estimate, quotient, run_starts
 from mpi_pt.config.schema import Config
 from mpi_pt.storage.plan import Plan
@@ -74,7 +74,7 @@ class Drift:
         self._plan = plan
         self._coupled = couples_runs(config)
         self._block, self._margin = noise_block(plan), 1.0
-        if self._block > 1 and name not in OF_RUNS and is_glassy(config.model):
+        if self._block > 1 and name not in OF_RUNS and config.model.glassy:
             self._block, self._margin = 1, OVERLAP_MARGIN
         self._tolerance = tolerance
         self._differences = Scatter()

@@ -56,25 +56,23 @@ def round_trips(records: Records) -> np.ndarray:
 
 
 class RoundTrips:
-    """Carries each sample's rate of round trips while measuring over to its whole run."""
+    """Counts each sample's round trips in its whole run. The second half of the warm-up stands for the first too."""
 
     def __init__(self, plan: Plan, config: Config, standard: Standard) -> None:
         self._demanded = config.exchange.kind != "none" and len(plan.temperatures) > 1
-        self._config = config
         self._standard = standard
-        self._sums = np.zeros(3)  # samples, their trips, and what one more passage would add
+        self._sums = np.zeros(2)  # samples, and their trips
         self._hard = [np.empty(0, dtype=np.int64)]
 
     def add(self, samples: np.ndarray, records: Records) -> None:
         if not self._demanded:
             return
-        measured = records["measurements"].sum(axis=2).mean(axis=1) * self._config.steps.measure_every
-        stretch = 1 + records["equilibration_steps"].mean(axis=1) / measured
-        trips = round_trips(records) * stretch
-        # A short measurement may miss a passage by chance, so each sample is granted one.
-        granted = stretch * _one_passage(records)
-        self._hard.append(samples[trips + granted <= self._standard.round_trips])
-        self._sums += len(samples), trips.sum(), granted.sum()
+        trips = round_trips(records)
+        if "warmup_passages" in records:
+            passages = records["warmup_passages"][:, : whole_pairs(records["energy"].shape[1])]
+            trips = trips + 2 * passages.sum(axis=1) * _one_passage(records)
+        self._hard.append(samples[trips < self._standard.round_trips])
+        self._sums += len(samples), trips.sum()
 
     @property
     def hard(self) -> np.ndarray:
@@ -83,9 +81,9 @@ class RoundTrips:
     def reasons(self) -> list[str]:
         if not self._demanded:
             return []
-        samples, trips, granted = self._sums
+        samples, trips = self._sums
         needed = self._standard.round_trips
-        if (trips + granted / samples) / samples <= needed:
+        if trips / samples < needed:
             return [f"a replica makes {trips / samples:.2g} round trips in the whole run, and {needed:g} is needed"]
         if len(self.hard) > self._standard.hard_share * samples:
             return [f"{len(self.hard)} of {samples:.0f} samples make fewer round trips per replica than {needed:g}"]
@@ -148,7 +146,7 @@ def verdict(
 ) -> Verdict:
     """Judges records in results form: one dict for samples 0, 1, ..., or chunks of (sample indices, dict).
 
-    They must include a measurement, since that is where round trips are counted and noise is estimated.
+    They must include a measurement, since that is where noise is estimated.
     """
     judge = Judge(plan, config, PILOT if pilot else FINAL)
     chunks = [(np.arange(len(records["energy"])), records)] if isinstance(records, Mapping) else records

@@ -8,7 +8,6 @@ import numpy as np
 
 from mpi_pt.analysis.averaging import Averager, Series
 from mpi_pt.analysis.resampling import Estimate, Means, Resamples, quotient
-from mpi_pt.config.model import ModelConfig
 from mpi_pt.config.schema import Config
 from mpi_pt.storage.plan import Plan
 
@@ -30,17 +29,6 @@ class Observable(NamedTuple):
     def estimate(self) -> Estimate:
         mean, error = self.resamples.estimate(self.formula)
         return Estimate(np.maximum(mean, self.lowest), error)
-
-
-def is_disordered(model: ModelConfig) -> bool:
-    """Whether samples differ. If not, they are just further runs."""
-    return model.couplings.kind == "gaussian" or any(0 < p < 1 for p in model.p_by_direction)
-
-
-def is_glassy(model: ModelConfig) -> bool:
-    """Whether so many bonds of a lattice are frustrated that it cannot order as a magnet."""
-    negative = np.mean(model.p_by_direction or [0])
-    return model.couplings.kind == "gaussian" or (is_disordered(model) and bool(0.25 <= negative <= 0.75))
 
 
 def couples_runs(config: Config) -> bool:

@@ -21,8 +21,6 @@ from mpi_pt.analysis.observables import (
     Moments,
     Observable,
     couples_runs,
-    is_disordered,
-    is_glassy,
 )
 from mpi_pt.analysis.resampling import Estimate
 from mpi_pt.analysis.tables import Table, index_ranges, plain, ranges_text, with_error
@@ -32,7 +30,7 @@ from mpi_pt.storage.reader import StoredRun, open_run
 Order = Literal["m", "q"]
 
 _SUMMARY_RECORDS = (
-    *("measurements", "warmup_measurements", "equilibration_steps"),
+    *("measurements", "warmup_measurements", "warmup_passages"),
     *(f"warmup_{name}" for name in WATCHED),
     *RUN_MOMENTS,
     *PAIR_MOMENTS,
@@ -57,7 +55,7 @@ class SizeResults:
         self.temperatures = np.array(self.plan.temperatures)
         self.sample_indices = sample_indices
         self.samples = len(sample_indices)
-        self.disordered = is_disordered(self.config.model)
+        self.disordered = self.config.model.disordered
         self.chunks = partial(run.chunks, size)  # the records themselves, by name
 
     def averager(self) -> Averager:
@@ -145,7 +143,7 @@ class SizeResults:
     def order(self) -> Order:
         """The order parameter that tells most: q for a glass, and m for a model that is mostly ferromagnetic."""
         model = self.config.model
-        return "q" if self.config.runs > 1 and (is_glassy(model) or not model.lattice) else "m"
+        return "q" if self.config.runs > 1 and (model.glassy or not model.lattice) else "m"
 
     def to_dict(self) -> dict[str, Any]:
         return {

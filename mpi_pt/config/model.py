@@ -24,6 +24,7 @@ CONVENTION_HELP = "physics (E = −Σ J s s − Σ h s), dimod (E = +Σ J s s + 
 
 _DIMENSIONS = {"chain": 1, "square": 2, "triangular": 2, "cubic": 3, "hypercubic4": 4}
 _DIRECTIONS = {"chain": "x", "square": "xy", "triangular": "xyd", "cubic": "xyz", "hypercubic4": "xyzw"}
+_ORDER_ENDS = {"chain": 0.12, "square": 0.12, "triangular": 0.17, "cubic": 0.25, "hypercubic4": 0.3}  # p, rounded up
 
 Probability = Annotated[Real, between(0, 1)]
 Strength = Annotated[Real, between(0, limits.MAX_MAGNITUDE)]
@@ -93,6 +94,19 @@ class ModelConfig(Section):
     @property
     def strength_by_direction(self) -> tuple[float, ...]:
         return self._by_direction("strength", self.couplings.strength)
+
+    @property
+    def disordered(self) -> bool:
+        """Whether samples differ. If not, they are just further runs."""
+        return self.couplings.kind == "gaussian" or any(0 < p < 1 for p in self.p_by_direction)
+
+    @property
+    def glassy(self) -> bool:
+        """Whether so many bonds of a lattice go against their direction's sign that it cannot order as a magnet."""
+        if not self.lattice or self.couplings.kind == "gaussian":
+            return bool(self.lattice)
+        against = [min(p, 1 - p) for p in self.p_by_direction]
+        return sum(against) / len(against) >= _ORDER_ENDS[self.lattice]
 
     def _by_direction(self, name: str, value: float | dict[str, float]) -> tuple[float, ...]:
         if not isinstance(value, dict):

@@ -39,7 +39,7 @@ class MoveOptions(Section):
     amount_options: ClassVar[tuple[str, ...]] = ()  # the ways to say how much to do, of which one may be given
 
     kind: str
-    every: StepCount = Field(default=1, description="Apply the move on every n-th step only.")
+    every: StepCount = Field(default=1, description="Make only every n-th application of the move.")
 
     @property
     def bias(self) -> str | None:

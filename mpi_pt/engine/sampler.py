@@ -86,6 +86,8 @@ class Sampler:
         may_extend = engine.exchange and 0 < 2 * self.equilibration <= self.plan.max_equilibrate
         if may_extend and self.team.leaders(slowest < ENOUGH_ROUND_TRIPS):
             self.double_equilibration()
+        elif self.team.leads:
+            self.tallies.warmup_passages[:] = passages.sum(axis=0)
         engine.traffic.clear_counts()
         engine.statistics[:] = 0
 

@@ -32,6 +32,7 @@ class Tallies(Struct):
     by_run: np.ndarray  # (bin, temperature, unit, run, BY_RUN)
     by_pair: np.ndarray  # (bin, temperature, unit, BY_PAIR)
     passages: np.ndarray  # (bin, unit, PASSAGES)
+    warmup_passages: np.ndarray  # (unit,)
     warmup_counts: np.ndarray
     warmup: np.ndarray  # (warm-up bin, temperature, unit, WARMUP)
     energies: EnergyHistograms
@@ -44,6 +45,7 @@ class Tallies(Struct):
         views |= {name: self.passages[..., k].T for k, name in enumerate(PASSAGES)}
         views |= {name: self.warmup[..., k].T for k, name in enumerate(WARMUP)}
         views |= {name: sums.swapaxes(0, 1) for name, sums in zip(REWEIGHTED, self.energies.moments, strict=False)}
+        views["warmup_passages"] = self.warmup_passages
         views |= {"energy_origin": self.energies.origin.T, "energy_width": self.energies.width.T}
         views |= {"energy_histogram": self.energies.counts.swapaxes(0, 2), "q_histogram": self.overlaps.swapaxes(0, 2)}
         absent = (*(_OVERLAPS if self.ladders.copies == 1 else ()), *(() if self.axes else ("m2_k", "q2_k")))
@@ -55,6 +57,7 @@ class Tallies(Struct):
         measured += [by_pair[..., BY_PAIR.index(name)] for name in ("q2", "link_overlap")]
         self.warmup[:] = [*self.warmup[1:].copy(), np.stack(measured, axis=-1)]
         self.warmup_counts[:] = [*self.warmup_counts[1:], self.counts.sum()]
+        self.warmup_passages[:] = self.passages[..., ::2].sum(axis=(0, 2))
         energies = self.energies
         for sums in (self.counts, self.by_run, self.by_pair, self.passages, self.overlaps, energies.counts):
             sums[:] = 0
@@ -77,6 +80,7 @@ def new_tallies(plan: Plan, graph: Graph, ladders: Ladders, traffic: Traffic, re
         by_run=aligned((bins, *cells, ladders.copies, len(BY_RUN)), np.float64),
         by_pair=aligned((bins, *cells, len(BY_PAIR)), np.float64),
         passages=np.zeros((bins, ladders.units, len(PASSAGES))),
+        warmup_passages=np.zeros(ladders.units),
         warmup_counts=np.zeros(WARMUP_BINS, np.int64),
         warmup=np.zeros((WARMUP_BINS, *cells, len(WARMUP))),
         energies=new_histograms(energy_shape, plan.reweighting, _level_spacing(graph)),

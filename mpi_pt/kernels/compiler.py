@@ -50,7 +50,7 @@ def entry_point(function: Callable[[Any, int], int], struct_type: Any) -> int:
     else:
         compiled = numba.cfunc(numba.int64(struct_type, numba.int64), **_OPTIONS)(function)
         name, library = compiled.native_name, compiled._library
-        if edited < _IMPORTED:  # or else this code may be older than the source that names it
+        if not _IMPORTED <= edited <= time.time() + 1:  # or else this code may be older than the source that names it
             _write(path, pickle.dumps((name, library.serialize_using_object_code())))
     _libraries.append(library)
     return int(library.get_pointer_to_function(name))

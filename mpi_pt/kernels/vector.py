@@ -163,6 +163,12 @@ def lowest_bit(word: Any) -> Any:
 
 
 @instruction
+def set_bits(word: Any) -> Any:
+    """How many bits of a 64-bit integer are set."""
+    return types.int64, lambda _, builder, value: builder.ctpop(value)
+
+
+@instruction
 def total(vector: Any) -> Any:
     """The sum of the lanes, added in halves so that the rounding is the same everywhere."""
 

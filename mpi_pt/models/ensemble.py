@@ -57,11 +57,6 @@ class Ensemble:
         return float(model.couplings[0] ** 2) if plain and self.links == len(model.bonds) else None
 
     @property
-    def glassy(self) -> bool:
-        """Whether the disorder is strong enough to rule out ferromagnetic or antiferromagnetic order."""
-        return self.gaussian or (self.negative is not None and 0.24 < float(self.negative.mean()) < 0.76)
-
-    @property
     def digest(self) -> str:
         model = self.template
         arrays = (model.bonds.astype(np.int64), model.couplings + 0.0, model.fields + 0.0)  # adding 0 turns -0 into 0

@@ -7,12 +7,11 @@ All ranks step one stream through every pair, so the two owners of a split pair 
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from mpi_pt.kernels.compiler import kernel
 from mpi_pt.kernels.streams import STREAM_WORDS, close_stream, open_stream, uniform
 from mpi_pt.kernels.structs import Struct, bind
-from mpi_pt.kernels.vector import bits_of, instruction, load, lowest_bit
+from mpi_pt.kernels.vector import bits_of, load, lowest_bit, set_bits
 from mpi_pt.moves.clusters import (
     U64,
     Bonds,
@@ -93,15 +92,15 @@ def _differing_site(row: np.ndarray, partner: np.ndarray, sites: int, fraction: 
     """The site that is `fraction` of the way through those where the rows differ, or -1 if there is none."""
     count = 0
     for first in range(0, sites, SPAN):
-        count += _ones(_differences(row, partner, sites, first))
+        count += set_bits(_differences(row, partner, sites, first))
     skip = int(fraction * count)
     for first in range(0, sites, SPAN):
         word = _differences(row, partner, sites, first)
-        if skip < _ones(word):
+        if skip < set_bits(word):
             for _ in range(skip):
                 word &= word - U64(1)
             return first + lowest_bit(word)
-        skip -= _ones(word)
+        skip -= set_bits(word)
     return -1
 
 
@@ -109,8 +108,3 @@ def _differing_site(row: np.ndarray, partner: np.ndarray, sites: int, fraction: 
 def _differences(row: np.ndarray, partner: np.ndarray, sites: int, first: int) -> Any:
     in_row = ~U64(0) >> U64(max(0, first + SPAN - sites))
     return bits_of(load(row, first, SPAN) != load(partner, first, SPAN)) & in_row
-
-
-@instruction
-def _ones(word: Any) -> Any:
-    return types.int64, lambda _, builder, value: builder.ctpop(value)

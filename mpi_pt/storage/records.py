@@ -63,7 +63,11 @@ RECORDS: dict[str, Record] = {
         downs="passages from the hottest temperature to the coldest",
         down_steps="their total duration, in steps",
     ),
-    **_plain(("sample", "pair"), equilibration_steps="steps made before measuring"),
+    **_plain(
+        ("sample", "pair"),
+        equilibration_steps="steps made before measuring",
+        warmup_passages="ups and downs in the second half of those steps",
+    ),
     **_plain(("sample", "pair", "warmup_bin"), warmup_measurements="measurements in each logarithmic warm-up bin"),
     **_means(
         ("sample", "pair", "temperature", "warmup_bin"),

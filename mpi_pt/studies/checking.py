@@ -23,8 +23,17 @@ from mpi_pt.storage.folder import Folder
 from mpi_pt.storage.manifest import merged
 from mpi_pt.storage.plan import BatchId, Plan
 from mpi_pt.studies.amounts import nominal_moves
+from mpi_pt.studies.equilibration import PILOT_BYTES
 from mpi_pt.studies.launch import output_path
-from mpi_pt.studies.planning import batch_bytes, draft_plan, model_graphs, record_bytes, refuse_beyond_memory, workload
+from mpi_pt.studies.planning import (
+    batch_bytes,
+    draft_plan,
+    installed_bytes,
+    model_graphs,
+    record_bytes,
+    refuse_beyond_memory,
+    workload,
+)
 from mpi_pt.studies.sampling import sampling_config
 
 _TRIAL_SECONDS = 0.3
@@ -42,7 +51,7 @@ class SizeCheck:
     kernel: str
     noise: str
     batches: int
-    ranks_per_ladder: int  # the largest team
+    ranks_per_ladder: int  # the smallest team
     vector_fill: float  # the share of lanes that do wanted work, on the busiest rank
     picoseconds_per_attempt: float
     core_seconds: float
@@ -100,7 +109,7 @@ def _check(config: Config, ranks: int, ranks_per_ladder: int | None) -> Check:
     assigned, sizes, busy = assign(tasks, ranks, ranks_per_ladder), [], np.zeros(ranks)
     for size, plan in plans.items():
         teams = [(task.workload, members) for task, members in assigned if task.batch.size == size]
-        sizes.append(_check_size(config, plan, graphs[size], len(teams), max(len(members) for _, members in teams)))
+        sizes.append(_check_size(config, plan, graphs[size], len(teams), min(len(members) for _, members in teams)))
         for each_step, members in teams:
             busy[list(members)] += (
                 sizes[-1].core_seconds / len(teams) * each_step.seconds(len(members)) / each_step.seconds(1)
@@ -129,14 +138,17 @@ def _guess_plan(config: Config, graph: Graph) -> Plan:
 
 def _check_size(config: Config, plan: Plan, graph: Graph, batches: int, team: int) -> SizeCheck:
     memory = batch_bytes(config, plan, graph, team)
-    refuse_beyond_memory(batch_bytes(config, plan, graph), "model.size")
+    refuse_beyond_memory(memory, "model.size")
     units, count, steps = (
         plan.block_samples * plan.block_pairs,
         len(plan.temperatures),
         plan.equilibrate + config.steps.measure,
     )
-    setup, step, state_bytes = _trial(config, plan, graph)
-    disk = batches * (2 * units * record_bytes(config, plan) + state_bytes)
+    # A ladder that fits only when a team shares it is tried on one member's part.
+    tried = count if batch_bytes(config, plan, graph) <= installed_bytes() / 2 else -(-count // team)
+    part = plan.model_copy(update={"temperatures": plan.temperatures[:tried]})
+    setup, step, state_bytes = (cost * count / tried for cost in _trial(config, part, graph))
+    disk = batches * (2 * units * record_bytes(config, plan) + int(state_bytes))
     seconds = batches * (setup + steps * step) + disk / 2 * _SECONDS_PER_STORED_BYTE
     vectors, rows = workload(config, plan).vectors(team)
     wanted = config.samples * config.runs / (batches * min(2, config.runs))
@@ -155,7 +167,7 @@ def _check_size(config: Config, plan: Plan, graph: Graph, batches: int, team: in
         vector_fill=fill.get(plan.kernel, 1.0),
         picoseconds_per_attempt=1e12 * seconds / (steps * plan.spins * count * config.samples * config.runs),
         core_seconds=seconds,
-        memory_bytes=memory + _PROCESS_BYTES,
+        memory_bytes=max(memory, PILOT_BYTES * (config.steps.equilibrate == "auto")) + _PROCESS_BYTES,
         disk_bytes=disk,
     )
 

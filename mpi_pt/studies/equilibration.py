@@ -13,10 +13,11 @@ from mpi_pt.replicas.saved import saved
 from mpi_pt.storage.folder import Folder
 from mpi_pt.storage.plan import BatchId, Plan
 from mpi_pt.storage.records import Snapshot, turned_into_means
-from mpi_pt.studies.planning import workload
+from mpi_pt.studies.planning import batch_bytes, workload
 
 SHORTEST = 256
 HARD_SAMPLE_FACTOR = 8  # how far a batch that is short of round trips may be extended
+PILOT_BYTES = 256 << 20  # the pilot takes no more memory than this, or than a batch of the run
 _PILOT_UNITS = {"bits": 64, "floats": 32, "sites": 8}
 _PILOT_MEASURE_EVERY = 8  # at most
 _PILOT_TIME_BINS = 32
@@ -26,7 +27,7 @@ def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Pl
     """Collective. The pilot keeps checkpoints like any batch, and gives every shard the same answer."""
     assert job.folder is not None
     units = config.samples * config.runs
-    config, pilot_plan = _pilot_settings(config, plan)
+    config, pilot_plan = _pilot_settings(config, plan, graph)
     # The pilot passes once the drift hides in its own noise. Each doubling then shrinks the rest about tenfold.
     margin = 2 if units <= 4 * config.samples * config.runs else 4
     batch = BatchId(plan.size, 0, 0)
@@ -48,9 +49,17 @@ def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Pl
     return plan.model_copy(update={"equilibrate": steps, "max_equilibrate": longest})
 
 
-def _pilot_settings(config: Config, plan: Plan) -> tuple[Config, Plan]:
-    samples = min(config.samples, _PILOT_UNITS[plan.kernel])
-    pairs = 1 if plan.noise == "shared" else min((config.runs + 1) // 2, _PILOT_UNITS[plan.kernel] // samples)
+def _pilot_settings(config: Config, plan: Plan, graph: Graph) -> tuple[Config, Plan]:
+    units = _PILOT_UNITS[plan.kernel]
+    while units > plan.block_samples * plan.block_pairs:
+        if (
+            batch_bytes(config, plan.model_copy(update={"block_samples": units, "block_pairs": 1}), graph)
+            <= PILOT_BYTES
+        ):
+            break
+        units //= 2
+    samples = min(config.samples, units)
+    pairs = 1 if plan.noise == "shared" else min((config.runs + 1) // 2, units // samples)
     cap = config.steps.max_equilibrate
     first = cap >> max(0, (cap // SHORTEST).bit_length() - 1)  # so that doubling ends at the cap
     steps = config.steps.model_copy(

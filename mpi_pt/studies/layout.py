@@ -84,7 +84,7 @@ def _bit_layouts(config: Config, graph: Graph, pairs: int, padding_is_free: bool
         for block_pairs in range(1, min(pairs, WORD_BITS) + 1)
     ]
     layouts = [min(shapes, key=lambda layout: _batches(config, layout))]
-    pays = graph.ensemble.glassy and config.steps.measure >= SHARED_NOISE_STEPS
+    pays = config.model.glassy and config.steps.measure >= SHARED_NOISE_STEPS
     if config.samples > 1 and (config.noise == "shared" or (config.noise == "auto" and pays)):
         layouts.append(Layout("bits", "shared", min(WORD_BITS, most_samples), 1))
     return layouts

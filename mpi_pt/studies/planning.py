@@ -2,7 +2,7 @@
 
 import os
 
-from mpi_pt.config.moves import SingleSpin
+from mpi_pt.config.moves import Bkl, Houdayer, SingleSpin, SwendsenWang
 from mpi_pt.config.schema import Config
 from mpi_pt.engine.engine import applications_per_step
 from mpi_pt.engine.schedule import Workload
@@ -41,7 +41,7 @@ def draft_plan(config: Config, graph: Graph, temperatures: tuple[float, ...], mo
     # Few samples need time bins for their error bars. Many need small files more.
     time_bins = record.time_bins or (64 if units < 16 else 16 if units <= 256 else 4 if units <= 32_768 else 2)
     equilibrate = 0 if config.steps.equilibrate == "auto" else config.steps.equilibrate
-    may_order = not ensemble.glassy and not ensemble.instance and units <= 32_768
+    may_order = not config.model.glassy and not ensemble.instance and units <= 32_768
     return Plan(
         size=ensemble.size,
         spins=ensemble.spins,
@@ -64,11 +64,13 @@ def draft_plan(config: Config, graph: Graph, temperatures: tuple[float, ...], mo
 def workload(config: Config, plan: Plan) -> Workload:
     count = len(plan.temperatures)
     applications = applications_per_step(config, count)
-    attempts = sum(
-        (max(amounts.amounts) * applications if isinstance(move, SingleSpin) else _SEQUENTIAL_SWEEP * plan.spins)
-        / move.every
-        for move, amounts in zip(config.moves, plan.moves, strict=True)
-    )
+    attempts = 0.0
+    for move, amounts in zip(config.moves, plan.moves, strict=True):
+        if isinstance(move, SingleSpin):
+            attempts += max(amounts.amounts) * applications / move.every
+        else:  # the others' amounts are spread over the applications, or chosen to be
+            passes = applications if isinstance(move, SwendsenWang | Houdayer) else 1
+            attempts += _SEQUENTIAL_SWEEP * plan.spins * passes / move.every
     copies = min(2, config.runs)
     return Workload(plan.kernel, count, plan.block_samples, plan.block_pairs, copies, attempts, applications)
 
@@ -83,16 +85,20 @@ def record_bytes(config: Config, plan: Plan) -> int:
 def batch_bytes(config: Config, plan: Plan, graph: Graph, ranks: int = 1) -> int:
     """Roughly the most that a rank of a team holds for one batch."""
     units, replicas = plan.block_samples * plan.block_pairs, len(plan.temperatures) * min(2, config.runs)
-    sequential = sum(not isinstance(move, SingleSpin) for move in config.moves)
-    per_spin = {"bits": 0, "floats": 8, "sites": 4}[plan.kernel] + 12 * sequential
+    keeps_lists = len(config.moves) == 1 and isinstance(config.moves[0], Bkl)  # which a snapshot copies
+    sequential = 130 if keeps_lists else 4 * any(not isinstance(move, SingleSpin) for move in config.moves)
+    per_spin = {"bits": 0, "floats": 8, "sites": 4}[plan.kernel] + sequential
     spins = plan.spins * (replicas * units * per_spin // ranks + 32 * replicas * (plan.kernel == "bits"))
     bonds = len(graph.bonds) * (_GRAPH_BYTES_PER_BOND + 40 * plan.block_samples)
     return spins + bonds + 3 * units * record_bytes(config, plan)
 
 
+def installed_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def refuse_beyond_memory(needed: int, key: str) -> None:
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > installed:
+    if needed > (installed := installed_bytes()):
         raise InputError(
             f"{key}: a rank would need about {needed / 2**30:.3g} GiB, and this machine has {installed / 2**30:.3g}. "
             "Use a smaller size, fewer temperatures or bins, or more ranks per ladder."

@@ -9,7 +9,7 @@ from mpi_pt.config.load import ConfigSource, load_config
 from mpi_pt.config.schema import Config
 from mpi_pt.engine.job import Job
 from mpi_pt.engine.sampler import Sampler
-from mpi_pt.engine.schedule import Task
+from mpi_pt.engine.schedule import Task, assign
 from mpi_pt.engine.world import World
 from mpi_pt.errors import InputError
 from mpi_pt.replicas.graph import Graph
@@ -83,7 +83,7 @@ def _plan(job: Job, folder: Folder, config: Config, graphs: dict[int, Graph], ar
         plan = manifest.plans.get(size) or plan_size(job, config, graph)
         if plan.model_digest != graph.ensemble.digest:
             raise InputError(f"model: its couplings or fields differ from those of the run in {folder.path}")
-        needed = batch_bytes(config, plan, graph, min(world.size, job.ranks_per_ladder or world.size))
+        needed = batch_bytes(config, plan, graph, _smallest_team(job, config, plan))
         world.on_all(lambda: refuse_beyond_memory(needed, "model.size"))  # noqa: B023 - called at once
         if size not in manifest.plans:
             if config.steps.equilibrate == "auto":
@@ -91,6 +91,12 @@ def _plan(job: Job, folder: Folder, config: Config, graphs: dict[int, Graph], ar
             manifest = world.on_leader(lambda: folder.update(config, {size: plan}))  # noqa: B023
         job.say(describe(manifest.plans[size]))
     return manifest
+
+
+def _smallest_team(job: Job, config: Config, plan: Plan) -> int:
+    each_step = workload(config, plan)
+    tasks = [Task(batch, each_step, 1) for batch in plan.batches(config.samples, config.runs)[: job.world.size]]
+    return min(len(ranks) for _, ranks in assign(tasks, job.world.size, job.ranks_per_ladder))
 
 
 def describe(plan: Plan) -> str:
