@@ -50,7 +50,7 @@ CASES = {
     "pm10": Case(cubic(10, "bimodal"), 9, 32, 10_000, (0.6, 2.0), 12),
     "pm12": Case(cubic(12, "bimodal"), 5, 24, 30_000, (0.6, 2.0), 8),
     "gauss6": Case(cubic(6, "gaussian"), 15, 48, 1000, (0.6, 12.0), 60),
-    "gauss8": Case(cubic(8, "gaussian"), 7, 96, 20_000, (0.6, 12.0), 14),
+    "gauss8": Case(cubic(8, "gaussian"), 7, 48, 20_000, (0.6, 12.0), 28),
     "square32": Case({"lattice": "square", "size": 32, "couplings": "bimodal"}, 9, 16, 10_000, (0.8, 4.0), 10),
 }
 

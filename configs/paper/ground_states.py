@@ -17,6 +17,7 @@ HERE, OUTPUT, SPINS = Path(__file__).parent, Path("runs/paper-ground-states"), 5
 RUNS = {7: 2, 8: 4, 10: 8}  # of each sample; the paper has hundreds
 SHORTENED = {7: 4, 8: 16, 10: 16}  # its runs are this many times longer
 SAMPLES = {(3, 4, 5, 6): 8192, (7, 8): 1024, (9, 10): 256}
+FITTED_FROM = {"isotropic": 4, "anisotropic": 7}  # below, unfrustrated loops along z add a term that is not L⁻³
 LIMITS = {"Pál": -1.7863, "Hartmann": -1.7876}
 
 
@@ -70,21 +71,21 @@ def figure10(args):
 
 
 def figure14(args):
-    (figure, whole, close), energies = pair(), {}
-    for k, model in enumerate(("isotropic", "anisotropic")):
+    figure, whole, close = pair()
+    for k, model in enumerate(FITTED_FROM):
         found = [
             each
             for sizes, samples in SAMPLES.items()
             for each in mpi_pt.ground_state(
                 HERE / f"figure14-{model}.yaml",
-                # A rare miss by one level shifts the mean far less than its error, so a short margin will do.
+                # A rare miss by one level shifts the mean less than its error, so a short margin will do.
                 overrides=[f"model.size={list(sizes)}", f"samples={samples}", "search={margin: 16, hits: 4}"],
                 output=OUTPUT / "figure14",
             ).results
         ]
         sizes = np.array([each.problem.graph.ensemble.size for each in found])
-        mean, error = energies[model] = np.transpose([each.energy_per_spin for each in found])
-        fitted = sizes >= 4
+        mean, error = np.transpose([each.energy_per_spin for each in found])
+        fitted = sizes >= FITTED_FROM[model]
         line, covariance = np.polyfit(sizes[fitted] ** -3.0, mean[fitted], 1, w=1 / error[fitted], cov="unscaled")
         misfit = np.sum(((np.polyval(line, sizes**-3.0) - mean) / error)[fitted] ** 2)
         print(model, *map(with_error, mean, error), f"flagged {sum(len(each.flagged) for each in found)}")
@@ -92,7 +93,7 @@ def figure14(args):
         look = {"fmt": "os"[k], "color": f"C{k}", "markersize": 3, "capsize": 2, "label": model}
         whole.errorbar(sizes, mean, error, **look)
         close.errorbar(sizes[sizes >= 5] ** -3.0, mean[sizes >= 5], error[sizes >= 5], **look)
-        close.plot([0, 5**-3], np.polyval(line, [0, 5**-3]), color=f"C{k}", linewidth=0.8)
+        close.plot(ends := [0, max(5, FITTED_FROM[model]) ** -3], np.polyval(line, ends), color=f"C{k}", linewidth=0.8)
     for (name, limit), dashes in zip(LIMITS.items(), ("--", ":"), strict=True):
         for panel in whole, close:
             panel.axhline(limit, color="0.4", linestyle=dashes, linewidth=0.8, label=name)

@@ -81,7 +81,7 @@ class ParallelTemperingSampler(dimod.Sampler):
 def _count(name: str, value: Any) -> int | None:
     if value is not None and (not isinstance(value, int | np.integer) or value < 1):
         raise InputError(f"{name}: must be a positive integer, not {value!r}")
-    return value and int(value)
+    return None if value is None else int(value)
 
 
 def _search(strategy: Strategy) -> tuple[np.ndarray, dict[str, Any]]:

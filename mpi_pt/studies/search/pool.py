@@ -55,7 +55,7 @@ class Pool:
         began, engine, start = time.perf_counter(), heat.engine, heat.engine.step
         left = self._allowed - self.seconds.sum()
         # While some samples have had no run, a heat takes only its share.
-        share = len(self._seated) / max(len(self._seated), np.count_nonzero(self.runs == 0))
+        share = len(self._seated) / max(len(self._seated), int(np.count_nonzero(self.runs == 0)))
         due, end, over = began + left * share - self._heat_seconds, min(start + steps, self._length), False
         look = self._look if search.target is not None or search.seconds else self._length
         while engine.step < end and not over:
@@ -138,7 +138,8 @@ class Pool:
         records["spins"] = np.packbits(self.spins < 0, axis=1)
         if finished:
             models = (replace(self.strategy.graph.ensemble.template, couplings=own) for own in self._couplings)
-            records["energy"] = np.array([model.energy(spins) for model, spins in zip(models, self.spins, strict=True)])
+            energies = [model.energy(spins) for model, spins in zip(models, self.spins, strict=True)]
+            records["energy"] = np.array(energies) + 0.0  # which turns -0 into 0
         state |= {"heats": np.array([self._heats]), "heat_seconds": np.array([self._heat_seconds])}
         return Snapshot(self.batch, self._made, int(finished), records, state)
 

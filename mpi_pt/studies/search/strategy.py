@@ -154,7 +154,7 @@ def _moves(graph: Graph, kernel: str) -> tuple[MoveOptions, ...]:
 def _natural_steps(graph: Graph) -> int:
     """Fitted to square and cubic glasses. Equal couplings have many ground states, so one is found sooner."""
     equal = graph.ensemble.common_strength is not None
-    steps = graph.spins * (max(1, graph.spins / 256) if equal else max(8, graph.spins / 64))
+    steps = graph.spins * (max(1, graph.spins / 256) if equal else max(8, graph.spins / 32))
     if is_sparse(graph):
         steps = min(steps, max(1024, graph.spins * (4 if equal else 2)))
     return int(np.clip(steps, 64, 16_384))
