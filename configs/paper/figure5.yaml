@@ -17,7 +17,7 @@ compare:
     - &inset
       label: "CAE, (NN)a, τ N"
       moves: [{kind: metropolis, order: random, sweeps: {tau: 1}}]
-      runs: 1  # the paper has 20, as long as the others
+      runs: 4  # the paper has 20, as long as the others
       steps: {equilibrate: 1000, measure: 3000, measure_every: 1}
     - {<<: *inset, label: "CEI, (NN)a, τ N", temperatures: *cei}
     - {<<: *inset, label: "CAE, APE_B, τ N", exchange: ape_b}
