@@ -51,7 +51,8 @@ class Jobs:
         """Remove the temporary files of this shard's dead rivals, in pilots' folders too."""
         for path in self.path.parent.rglob(".*.tmp"):
             name = re.fullmatch(rf"\.\w+\.{_OWNER}\.tmp", path.name)
-            if name and _overlap(shard, Shard(int(name[1]), int(name[2]))):
+            of_a_search = path.relative_to(self.path.parent).parts[0].startswith("search-")  # under its own locks
+            if name and not of_a_search and _overlap(shard, Shard(int(name[1]), int(name[2]))):
                 path.unlink(missing_ok=True)
 
     def report(self, shard: Shard, fraction: float, seconds_left: float | None) -> None:
