@@ -1,11 +1,8 @@
-"""The cost of the sequential moves on one core, with the peers timed in the same run: python benchmarks/moves.py"""
+"""The cost of the sequential moves on one core, with the peers timed in the same run: a table of speed.py."""
 
-import os
 import time
 
-os.environ["RAYON_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
-import numpy as np
+import peers
 
 from mpi_pt.analysis.tables import Table
 from mpi_pt.config.load import load_config
@@ -18,10 +15,10 @@ from mpi_pt.studies.planning import model_graphs
 from mpi_pt.studies.sampling import plan_size
 
 REPEATS = 5  # the fastest counts, for peers too
-FERRO = {"model": {"lattice": "square", "size": 50}, "temperatures": np.linspace(1.92, 2.69, 19).tolist(), "runs": 1}
+FERRO = {"model": {"lattice": "square", "size": 50}, "temperatures": peers.FERRO_LADDER.tolist(), "runs": 1}
 PLANAR_GLASS = {
     "model": {"lattice": "square", "size": 32, "couplings": "bimodal"},
-    "temperatures": np.geomspace(0.8, 1.6, 24).tolist(),
+    "temperatures": peers.GLASS_LADDER.tolist(),
 }
 
 
@@ -67,7 +64,7 @@ def houdayer():
     """On each side, the time that the move adds to a step."""
     from peapods import Ising
 
-    steps, temperatures = 300, np.array(PLANAR_GLASS["temperatures"])
+    steps, temperatures = 300, peers.GLASS_LADDER
     peer = Ising((32, 32), "bimodal", temperatures, 2, 1)
     options = {"pt_interval": 1, "sequential": True, "warmup_ratio": 0}
     peer.sample(steps, overlap_cluster_update_interval=1, **options)
@@ -86,21 +83,14 @@ def houdayer():
 
 def bkl():
     """A flip in a whole run, against two of peapods' attempts."""
-    from peapods import Ising
-
-    steps, temperatures = 200, np.geomspace(0.8, 1.6, 24)
-    peer = Ising((8, 8, 8), "bimodal", temperatures, 2, 1)
-    options = {"pt_interval": 1, "sequential": True, "warmup_ratio": 0}
-    attempt = min(timed(lambda: peer.sample(steps, **options))[0] for _ in range(REPEATS)) / (steps * 512 * 48)
-    glass = {"model": {"lattice": "cubic", "size": 8, "couplings": "bimodal"}, "temperatures": temperatures}
-    return "BKL, 3D ±J, L = 8, per flip", seconds_per_spin(glass | {"moves": ["bkl"]}, 1000), 2 * attempt, 1
+    model = {"lattice": "cubic", "size": 8, "couplings": "bimodal"}
+    ours = seconds_per_spin({"model": model, "temperatures": peers.GLASS_LADDER, "moves": ["bkl"]}, 1000)
+    return "BKL, 3D ±J, L = 8, per flip", ours, 2 * peers.peapods(8), 1
 
 
-ROWS = [wolff, bkl, houdayer]
-
-if __name__ == "__main__":
+def table():
     lines = [
         [name, f"{1e9 * ours:.4g}", f"{1e9 * theirs:.5g}", f"{theirs / ours:.2f}", f"{goal:g}"]
-        for name, ours, theirs, goal in (row() for row in ROWS)
+        for name, ours, theirs, goal in (wolff(), bkl(), houdayer())
     ]
-    print(Table("Sequential moves", ["workload", "ns", "peer's ns", "ratio", "goal"], lines).text())
+    return Table("Sequential moves", ["workload", "ns", "peer's ns", "ratio", "goal"], lines)

@@ -5,7 +5,8 @@ import numpy as np
 from mpi_pt.engine.histograms import REWEIGHTED, EnergyHistograms, energy_bin, new_histograms
 from mpi_pt.exchange.traffic import COLDEST, HOTTEST, PASSAGES, Traffic
 from mpi_pt.kernels.compiler import kernel
-from mpi_pt.kernels.structs import Struct, aligned
+from mpi_pt.kernels.structs import Struct, aligned, round_up
+from mpi_pt.kernels.vector import WORDS, Vec, load, splat, store, where
 from mpi_pt.replicas.graph import Graph
 from mpi_pt.replicas.ladders import Ladders
 from mpi_pt.replicas.readings import LINK_SUM, OVERLAP_SUM, OVERLAP_WAVE, SPIN_SUM, SPIN_WAVE
@@ -13,78 +14,94 @@ from mpi_pt.storage.plan import Plan
 from mpi_pt.storage.records import WARMUP_BINS
 
 BY_RUN = ("energy", "energy2", "m", "abs_m", "m2", "m4", "m2_k")
-BY_PAIR = ("swaps_tried", "swaps_accepted", "from_coldest", "from_hottest", "q", "q2", "q4", "q2_k", "link_overlap")
+TRAFFIC = ("swaps_tried", "swaps_accepted", "from_coldest", "from_hottest")
+OVERLAPS = ("q", "q2", "q4", "q2_k", "link_overlap")
 WARMUP = ("warmup_energy", "warmup_m2", "warmup_q2", "warmup_link_overlap")
-_OVERLAPS = ("q", "q2", "q4", "q2_k", "link_overlap", "warmup_q2", "warmup_link_overlap", "q_histogram")
 MEASURING = -1
+_ENERGY, _SPIN_SUM, _SPIN_WAVE, _LAST_END = range(4)
 
 
 class Tallies(Struct):
+    """Sums have the unit last, padded, so that a vector adds to eight units. The padding holds nonsense."""
+
     ladders: Ladders
     traffic: Traffic
     readings: np.ndarray
+    present: np.ndarray  # (_ENERGY..., run, unit) of the replicas at one temperature
     spins: int
     links: int
     axes: int
     target: np.ndarray  # (1,) MEASURING, or a warm-up bin
     cursor: np.ndarray  # (2,) the present time bin, and the measurements that fill one
     counts: np.ndarray  # (bin,)
-    by_run: np.ndarray  # (bin, temperature, unit, run, BY_RUN)
-    by_pair: np.ndarray  # (bin, temperature, unit, BY_PAIR)
-    passages: np.ndarray  # (bin, unit, PASSAGES)
+    by_run: np.ndarray  # (bin, temperature, run, BY_RUN, unit)
+    swaps: np.ndarray  # (bin, temperature, TRAFFIC, unit)
+    overlaps: np.ndarray  # (bin, temperature, OVERLAPS, unit)
+    passages: np.ndarray  # (bin, PASSAGES, unit)
+    warmup: np.ndarray  # (warm-up bin, temperature, WARMUP, unit)
     warmup_passages: np.ndarray  # (unit,)
     warmup_counts: np.ndarray
-    warmup: np.ndarray  # (warm-up bin, temperature, unit, WARMUP)
     energies: EnergyHistograms
-    overlaps: np.ndarray  # (time bin, temperature, unit, bin)
+    overlap_counts: np.ndarray  # (time bin, temperature, unit, bin)
 
     def views(self) -> dict[str, np.ndarray]:
         """The sums that belong to a unit, with the unit first and the other axes as in storage.records."""
-        views = {name: self.by_run[..., k].transpose(2, 3, 1, 0) for k, name in enumerate(BY_RUN)}
-        views |= {name: self.by_pair[..., k].T for k, name in enumerate(BY_PAIR)}
-        views |= {name: self.passages[..., k].T for k, name in enumerate(PASSAGES)}
-        views |= {name: self.warmup[..., k].T for k, name in enumerate(WARMUP)}
+        named = zip(
+            (BY_RUN, TRAFFIC, OVERLAPS, PASSAGES, WARMUP),
+            (self.by_run, self.swaps, self.overlaps, self.passages, self.warmup),
+            strict=True,
+        )
+        views = {name: sums[..., k, : self.ladders.units].T for names, sums in named for k, name in enumerate(names)}
         views |= {name: sums.swapaxes(0, 1) for name, sums in zip(REWEIGHTED, self.energies.moments, strict=False)}
-        views["warmup_passages"] = self.warmup_passages
-        views |= {"energy_origin": self.energies.origin.T, "energy_width": self.energies.width.T}
-        views |= {"energy_histogram": self.energies.counts.swapaxes(0, 2), "q_histogram": self.overlaps.swapaxes(0, 2)}
-        absent = (*(_OVERLAPS if self.ladders.copies == 1 else ()), *(() if self.axes else ("m2_k", "q2_k")))
+        views |= {
+            "warmup_passages": self.warmup_passages,
+            "energy_origin": self.energies.origin.T,
+            "energy_width": self.energies.width.T,
+            "energy_histogram": self.energies.counts.swapaxes(0, 2),
+            "q_histogram": self.overlap_counts.swapaxes(0, 2),
+        }
+        absent = [*OVERLAPS, *WARMUP[2:], "q_histogram"] if self.ladders.copies == 1 else []
+        absent += [] if self.axes else ["m2_k", "q2_k"]
         return {name: view for name, view in views.items() if name not in absent}
 
     def return_to_warmup(self) -> None:
-        by_run, by_pair = self.by_run.sum(axis=0).mean(axis=2), self.by_pair.sum(axis=0)
-        measured = [by_run[..., BY_RUN.index(name)] for name in ("energy", "m2")]
-        measured += [by_pair[..., BY_PAIR.index(name)] for name in ("q2", "link_overlap")]
-        self.warmup[:] = [*self.warmup[1:].copy(), np.stack(measured, axis=-1)]
+        by_run, overlaps, energies = self.by_run.sum(axis=0).mean(axis=1), self.overlaps.sum(axis=0), self.energies
+        measured = [by_run[:, BY_RUN.index(name)] for name in ("energy", "m2")]
+        measured += [overlaps[:, OVERLAPS.index(name)] for name in ("q2", "link_overlap")]
+        self.warmup[:] = [*self.warmup[1:].copy(), np.stack(measured, axis=1)]
         self.warmup_counts[:] = [*self.warmup_counts[1:], self.counts.sum()]
-        self.warmup_passages[:] = self.passages[..., ::2].sum(axis=(0, 2))
-        energies = self.energies
-        for sums in (self.counts, self.by_run, self.by_pair, self.passages, self.overlaps, energies.counts):
+        self.warmup_passages[:] = self.passages[:, ::2, : self.ladders.units].sum(axis=(0, 1))
+        for sums in (self.counts, self.by_run, self.swaps, self.overlaps, self.passages, self.overlap_counts):
             sums[:] = 0
-        energies.moments[:], self.cursor[:] = 0, (0, 1)
+        energies.counts[:], energies.moments[:], self.cursor[:] = 0, 0, (0, 1)
 
 
 def new_tallies(plan: Plan, graph: Graph, ladders: Ladders, traffic: Traffic, readings: np.ndarray) -> Tallies:
-    bins, cells = plan.time_bins, (len(plan.temperatures), ladders.units)
-    energy_shape = (plan.histogram_time_bins, *cells, plan.histogram_bins)
+    def sums(*shape: int) -> np.ndarray:
+        return aligned((*shape, round_up(ladders.units, WORDS)), np.float64)
+
+    bins, count = plan.time_bins, len(plan.temperatures)
+    histograms = (plan.histogram_time_bins, count, ladders.units)
     return Tallies(
         ladders=ladders,
         traffic=traffic,
         readings=readings,
+        present=sums(4, ladders.copies),
         spins=plan.spins,
         links=plan.links,
         axes=plan.dimension,
         target=np.zeros(1, np.int64),
         cursor=np.array([0, 1]),
         counts=np.zeros(bins, np.int64),
-        by_run=aligned((bins, *cells, ladders.copies, len(BY_RUN)), np.float64),
-        by_pair=aligned((bins, *cells, len(BY_PAIR)), np.float64),
-        passages=np.zeros((bins, ladders.units, len(PASSAGES))),
+        by_run=sums(bins, count, ladders.copies, len(BY_RUN)),
+        swaps=sums(bins, count, len(TRAFFIC)),
+        overlaps=sums(bins, count, len(OVERLAPS)),
+        passages=sums(bins, len(PASSAGES)),
+        warmup=sums(WARMUP_BINS, count, len(WARMUP)),
         warmup_passages=np.zeros(ladders.units),
         warmup_counts=np.zeros(WARMUP_BINS, np.int64),
-        warmup=np.zeros((WARMUP_BINS, *cells, len(WARMUP))),
-        energies=new_histograms(energy_shape, plan.reweighting, _level_spacing(graph)),
-        overlaps=np.zeros((*energy_shape[:3], min(plan.histogram_bins, plan.spins + 1)), np.uint32),
+        energies=new_histograms((*histograms, plan.histogram_bins), plan.reweighting, _level_spacing(graph)),
+        overlap_counts=np.zeros((*histograms, min(plan.histogram_bins, plan.spins + 1)), np.uint32),
     )
 
 
@@ -96,14 +113,17 @@ def _level_spacing(graph: Graph) -> float:
 
 
 def tally(tallies: Tallies, _: int) -> int:
-    if tallies.target[0] == MEASURING:
-        period = _next_bin(tallies)
-        _add_runs(tallies, period)
-        _add_traffic(tallies, period)
-        if tallies.ladders.copies == 2:
-            _add_overlaps(tallies, period)
+    measuring = tallies.target[0] == MEASURING
+    period = _next_bin(tallies) if measuring else tallies.target[0]
+    for t in range(len(tallies.ladders.beta)):
+        _gather(tallies, t)
+        _add_moments(tallies, period, t, measuring)
+        if measuring:
+            _add_to_histograms(tallies, min(period, len(tallies.overlap_counts) - 1), t)
+    if measuring:
+        _move_traffic(tallies, period)
     else:
-        _add_warmup(tallies, tallies.target[0])
+        tallies.warmup_counts[period] += 1
     return 0
 
 
@@ -126,88 +146,92 @@ def _next_bin(tallies: Tallies) -> int:
     if cursor[0] == len(tallies.counts):
         _merge_neighbours(tallies.counts)
         _merge_neighbours(tallies.by_run)
-        _merge_neighbours(tallies.by_pair)
+        _merge_neighbours(tallies.swaps)
+        _merge_neighbours(tallies.overlaps)
         _merge_neighbours(tallies.passages)
         _merge_neighbours(tallies.energies.counts)
-        _merge_neighbours(tallies.overlaps)
+        _merge_neighbours(tallies.overlap_counts)
         cursor[0], cursor[1] = cursor[0] // 2, cursor[1] * 2
     tallies.counts[cursor[0]] += 1
     return cursor[0]
 
 
 @kernel
-def _add(sums: np.ndarray, first: int, values: tuple[float, ...]) -> None:
-    for k in range(len(values)):
-        sums.flat[first + k] += values[k]
-
-
-@kernel
-def _add_runs(tallies: Tallies, period: int) -> None:
-    ladders, histograms, per_spin = tallies.ladders, tallies.energies, 1 / tallies.spins
-    sums, wave_scale = tallies.by_run[period], per_spin * per_spin / max(1, tallies.axes)
-    counts = histograms.counts[min(period, len(histograms.counts) - 1)]
-    spin_sums, waves = tallies.readings[SPIN_SUM], tallies.readings[SPIN_WAVE]
-    cell = 0
-    for t in range(len(ladders.beta)):
+def _gather(tallies: Tallies, t: int) -> None:
+    ladders, present, width = tallies.ladders, tallies.present, tallies.ladders.energy.shape[1]
+    spin_sums, waves, holder = tallies.readings[SPIN_SUM], tallies.readings[SPIN_WAVE], ladders.holder[t]
+    for run in range(ladders.copies):
         for unit in range(ladders.units):
-            for run in range(ladders.copies):
-                ladder = np.uint64(run * ladders.lanes + unit)
-                slot = np.uint32(ladders.holder[t, ladder])
-                energy = ladders.energy[slot, ladder]
-                e, m = energy * per_spin, spin_sums[slot, ladder] * per_spin
-                m2 = m * m
-                _add(sums, cell, (e, e * e, m, abs(m), m2, m2 * m2, waves[slot, ladder] * wave_scale))
-                cell += sums.shape[3]
-                k = np.uint64(energy_bin(histograms, t, unit, energy))
-                counts[t, unit, k] += 1
-                for moment in range(len(histograms.moments)):
-                    histograms.moments[moment, t, unit, k] += (e, abs(m), m2, m2 * m2)[moment]
+            ladder = np.uint64(run * ladders.lanes + unit)
+            place = np.uint32(holder[ladder]) * np.uint64(width) + ladder
+            present[_ENERGY, run, unit] = ladders.energy.flat[place]
+            present[_SPIN_SUM, run, unit], present[_SPIN_WAVE, run, unit] = spin_sums.flat[place], waves.flat[place]
+            present[_LAST_END, run, unit] = tallies.traffic.last_end.flat[place]
 
 
 @kernel
-def _add_overlaps(tallies: Tallies, period: int) -> None:
-    readings, per_spin, per_link = tallies.readings, 1 / tallies.spins, 1 / max(1, tallies.links)
-    sums, counts = tallies.by_pair[period], tallies.overlaps[min(period, len(tallies.overlaps) - 1)]
-    wave_scale = per_spin * per_spin / max(1, tallies.axes)
-    for t in range(len(sums)):
-        for unit in range(tallies.ladders.units):
-            q, wave = readings[OVERLAP_SUM, t, unit] * per_spin, readings[OVERLAP_WAVE, t, unit] * wave_scale
-            q2 = q * q
-            _add(sums[t, unit], 4, (q, q2, q2 * q2, wave, readings[LINK_SUM, t, unit] * per_link))
-            agreeing = (tallies.spins + readings[OVERLAP_SUM, t, unit]) / 2
-            counts[t, unit, np.uint32(agreeing * counts.shape[2] / (tallies.spins + 1))] += 1
+def _add(sums: np.ndarray, first: int, values: tuple[Vec, ...]) -> None:
+    """To (quantity, unit), from the unit `first` on."""
+    for k in range(len(values)):
+        store(sums, (k, first), load(sums, (k, first), WORDS) + values[k])
 
 
 @kernel
-def _add_traffic(tallies: Tallies, period: int) -> None:
-    ladders, traffic, sums = tallies.ladders, tallies.traffic, tallies.by_pair[period]
-    for t in range(len(sums)):
+def _add_moments(tallies: Tallies, period: int, t: int, measuring: bool) -> None:
+    ladders, present, readings, per_spin = tallies.ladders, tallies.present, tallies.readings, 1 / tallies.spins
+    wave_scale, zero = per_spin * per_spin / max(1, tallies.axes), splat(0.0, WORDS)
+    for first in range(0, ladders.units, WORDS):
+        mean_e = mean_m2 = zero
         for run in range(ladders.copies):
-            for unit in range(ladders.units):
-                ladder = np.uint64(run * ladders.lanes + unit)
-                end = traffic.last_end[np.uint32(ladders.holder[t, ladder]), ladder]
-                flow = (np.float64(end == COLDEST), np.float64(end == HOTTEST))
-                _add(sums[t, unit], 0, (traffic.tried[t], traffic.accepted[t, ladder], flow[0], flow[1]))
-                traffic.accepted[t, ladder] = 0
-        traffic.tried[t] = 0
+            e = load(present, (_ENERGY, run, first), WORDS) * per_spin
+            m = load(present, (_SPIN_SUM, run, first), WORDS) * per_spin
+            m2, wave = m * m, load(present, (_SPIN_WAVE, run, first), WORDS) * wave_scale
+            mean_e, mean_m2 = mean_e + e * (1 / ladders.copies), mean_m2 + m2 * (1 / ladders.copies)
+            if measuring:
+                _add(tallies.by_run[period, t, run], first, (e, e * e, m, where(m < 0, -m, m), m2, m2 * m2, wave))
+                end = load(present, (_LAST_END, run, first), WORDS)
+                accepted = load(tallies.traffic.accepted, (t, run * ladders.lanes + first), WORDS)
+                flow = where(end == COLDEST, zero + 1, zero), where(end == HOTTEST, zero + 1, zero)
+                _add(tallies.swaps[period, t], first, (zero + tallies.traffic.tried[t], accepted, flow[0], flow[1]))
+        q = load(readings, (OVERLAP_SUM, t, first), WORDS) * per_spin
+        q2, wave = q * q, load(readings, (OVERLAP_WAVE, t, first), WORDS) * wave_scale
+        link = load(readings, (LINK_SUM, t, first), WORDS) * (1 / max(1, tallies.links))
+        if measuring:
+            _add(tallies.overlaps[period, t], first, (q, q2, q2 * q2, wave, link))
+        else:
+            _add(tallies.warmup[period, t], first, (mean_e, mean_m2, q2, link))
+
+
+@kernel
+def _add_to_histograms(tallies: Tallies, period: int, t: int) -> None:
+    histograms, present, units = tallies.energies, tallies.present, tallies.ladders.units
+    counts, overlap_counts = histograms.counts[period, t], tallies.overlap_counts[period, t]
+    for run in range(tallies.ladders.copies):
+        for unit in range(units):
+            k = np.uint64(energy_bin(histograms, t, unit, present[_ENERGY, run, unit]))
+            counts[unit, k] += 1
+            if len(histograms.moments):
+                e, m = present[_ENERGY, run, unit] / tallies.spins, present[_SPIN_SUM, run, unit] / tallies.spins
+                for moment, value in enumerate((e, abs(m), m**2, m**4)):
+                    histograms.moments[moment, t, unit, k] += value
+    for unit in range(units):
+        agreeing = (tallies.spins + tallies.readings[OVERLAP_SUM, t, unit]) / 2
+        overlap_counts[unit, np.uint32(agreeing * overlap_counts.shape[1] / (tallies.spins + 1))] += 1
+
+
+@kernel
+def _clear(counts: np.ndarray) -> None:
+    for k in range(counts.size):
+        counts.flat[k] = 0
+
+
+@kernel
+def _move_traffic(tallies: Tallies, period: int) -> None:
+    ladders, traffic = tallies.ladders, tallies.traffic
     for k in range(len(traffic.passages)):
         for run in range(ladders.copies):
             for unit in range(ladders.units):
-                tallies.passages[period, unit, k] += traffic.passages[k, run * ladders.lanes + unit]
-                traffic.passages[k, run * ladders.lanes + unit] = 0
-
-
-@kernel
-def _add_warmup(tallies: Tallies, period: int) -> None:
-    ladders, readings, per_spin = tallies.ladders, tallies.readings, 1 / tallies.spins
-    tallies.warmup_counts[period] += 1
-    for t in range(len(ladders.beta)):
-        for unit in range(ladders.units):
-            e = m2 = 0.0
-            for run in range(ladders.copies):
-                ladder = np.uint64(run * ladders.lanes + unit)
-                slot = np.uint32(ladders.holder[t, ladder])
-                e += ladders.energy[slot, ladder] * per_spin
-                m2 += (readings[SPIN_SUM, slot, ladder] * per_spin) ** 2
-            q, link = readings[OVERLAP_SUM, t, unit] * per_spin, readings[LINK_SUM, t, unit] / max(1, tallies.links)
-            _add(tallies.warmup[period, t, unit], 0, (e / ladders.copies, m2 / ladders.copies, q * q, link))
+                tallies.passages[period, k, unit] += traffic.passages[k, run * ladders.lanes + unit]
+    _clear(traffic.passages)
+    _clear(traffic.accepted)
+    _clear(traffic.tried)

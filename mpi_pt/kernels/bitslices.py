@@ -12,7 +12,7 @@ from mpi_pt.kernels.vector import WORDS, Vec, convert, instruction, load, mask_o
 
 WORD_BITS = 64
 COUNTER_PLANES = 32  # a counter is a uint64 array of (COUNTER_PLANES, WORDS)
-_RUNNING_PLANES = 8
+_BYTE = _RUNNING_PLANES = 8
 _RUNNING_LIMIT = 128  # inputs that the running planes take between flushes
 
 
@@ -86,8 +86,9 @@ def planes_for(largest: int) -> int:
 
 @kernel
 def clear_counter(counter: np.ndarray, planes: int) -> None:
-    for plane in range(planes):
-        store(counter, plane * WORDS, no_bits())
+    for lowest in range(0, planes, _BYTE):  # whole bytes, as `read_counter` takes them
+        for plane in range(_BYTE):
+            store(counter, (lowest + plane) * WORDS, no_bits())
 
 
 @kernel
@@ -145,10 +146,10 @@ def add_to_counter(counter: np.ndarray, planes: int, source: np.ndarray, offsets
 def read_counter(counter: np.ndarray, planes: int, word: int) -> Vec:
     """The 64 counts of one word, as int32 lanes."""
     counts = splat(np.int32(0), WORD_BITS)
-    for lowest in range(0, planes, 8):
+    for lowest in range(0, planes, _BYTE):
         byte = splat(np.uint8(0), WORD_BITS)
-        for plane in range(min(lowest + 8, planes) - 1, lowest - 1, -1):
-            byte += byte
-            byte = where(mask_of(counter[np.uint64(plane), np.uint64(word)], WORD_BITS), byte + 1, byte)
+        for plane in range(_BYTE):
+            bits = counter.flat[np.uint64((lowest + plane) * WORDS + word)]
+            byte = where(mask_of(bits, WORD_BITS), byte + (1 << plane), byte)
         counts |= convert(byte, np.int32) << lowest
     return counts

@@ -147,9 +147,9 @@ def call(function: Any, state: Any, argument: Any) -> Any:
 
 
 def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Zeros that start on a cache line, so that no vector straddles two. One vector may be read past their end."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    room = np.zeros(size + 64, np.uint8)
+    room = np.zeros(size + 128, np.uint8)
     return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 

@@ -90,7 +90,7 @@ def batch_bytes(config: Config, plan: Plan, graph: Graph, ranks: int = 1) -> int
     per_spin = {"bits": 0, "floats": 8, "sites": 4}[plan.kernel] + sequential
     spins = plan.spins * (replicas * units * per_spin // ranks + 32 * replicas * (plan.kernel == "bits"))
     bonds = len(graph.bonds) * (_GRAPH_BYTES_PER_BOND + 40 * plan.block_samples)
-    return spins + bonds + 3 * units * record_bytes(config, plan)
+    return spins + bonds + (2 * units + max(units, 8)) * record_bytes(config, plan)
 
 
 def installed_bytes() -> int:

@@ -58,6 +58,7 @@ class BitSweep(Struct):
     seen: np.ndarray  # (temperature,) the ladders' stamps when `at` was last brought up to date
     counter: np.ndarray  # the tally: twice the broken bonds of each spin that flipped, else its degree
     spare: np.ndarray
+    label_type: np.ndarray  # empty, of the narrowest type that holds a label
 
 
 @lru_cache(maxsize=1)
@@ -106,6 +107,7 @@ def build(setup: MoveSetup, visits: Visits, heat_bath: bool) -> tuple[Hook, dict
         seen=np.full(len(ladders.beta), 2**40),
         counter=aligned((COUNTER_PLANES, WORDS), np.uint64),
         spare=aligned(WORDS, np.uint64),
+        label_type=np.zeros(0, np.min_scalar_type(len(ladders.beta))),
     )
     return bind(_sweep_bits, sweep), {"streams": saved(own_streams, 2), "scalar_streams": saved(scalars, 0)}
 
@@ -114,9 +116,14 @@ def build(setup: MoveSetup, visits: Visits, heat_bath: bool) -> tuple[Hook, dict
 def _follow_labels(sweep: BitSweep, vector: int) -> Vec:
     """Catch up with the exchanges, and return the lanes that take part in this window."""
     bits, ladders, at, visits = sweep.bits, sweep.bits.ladders, sweep.at[vector], sweep.visits
-    labels, words = registers(convert(load(ladders.label, 0, WORD_BITS), np.int16), WORDS), words_in(bits, vector)
+    labels, words = (
+        registers(convert(load(ladders.label, 0, WORD_BITS), sweep.label_type.dtype), WORDS),
+        words_in(bits, vector),
+    )
     for word in range(WORDS):
-        labels[word] = convert(load(ladders.label, place_of(bits, vector, min(word, words - 1)), WORD_BITS), np.int16)
+        labels[word] = convert(
+            load(ladders.label, place_of(bits, vector, min(word, words - 1)), WORD_BITS), sweep.label_type.dtype
+        )
     real, active = mask_of((1 << words) - 1, WORDS), no_bits()
     for temperature in range(len(at)):
         lanes = load(at, temperature * WORDS, WORDS)

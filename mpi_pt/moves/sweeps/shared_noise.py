@@ -52,7 +52,8 @@ class SharedNoise(Struct):
 
     @staticmethod
     @kernel
-    def begin(noise: Any, vector: int, group: int, at: np.ndarray) -> int:
+    def begin(noise: Any, vector: int, group: int, at: np.ndarray) -> tuple[Vec, ...]:
+        """Build the table, and return the planes of the usual need, for `accept` to keep in registers."""
         crossings, need, table = noise.crossings, registers(no_bits(), noise.planes), noise.table
         for plane in range(noise.planes):
             need[plane] = no_bits() if crossings.usual[group] >> plane & 1 else ~no_bits()
@@ -66,7 +67,12 @@ class SharedNoise(Struct):
             for plane in range(noise.planes):
                 need[plane] ^= lanes & toggles.flat[crossing * noise.planes + plane]
                 store(table, ((crossing + 1) * noise.planes + plane) * WORDS, need[plane])
-        return 0
+        return (
+            load(table, 0, WORDS),
+            load(table, WORDS, WORDS),
+            load(table, 2 * WORDS, WORDS),
+            load(table, 3 * WORDS, WORDS),
+        )
 
     @staticmethod
     @kernel
@@ -82,20 +88,20 @@ class SharedNoise(Struct):
 
     @staticmethod
     @kernel
-    def accept(noise: Any, nothing: int, vector: int, group: int, k: int, broken: Any, live: Vec) -> tuple[Vec, int]:
+    def accept(noise: Any, usual: Any, vector: int, group: int, k: int, broken: Any, live: Vec) -> tuple[Vec, Any]:
         enough = no_bits()  # broken >= need, as the carry out of broken + ~need + 1
         for plane in range(len(broken)):
             if plane < noise.planes:
                 complement = load(noise.ahead, (k * noise.planes + plane) * WORDS, WORDS)
-                store(noise.ahead, (k * noise.planes + plane) * WORDS, load(noise.table, plane * WORDS, WORDS))
+                store(noise.ahead, (k * noise.planes + plane) * WORDS, usual[plane])
                 enough = full_add(enough, broken[plane], complement)[1] if plane else broken[0] | complement
             else:
                 enough |= broken[plane]
-        return enough & live, nothing
+        return enough & live, usual
 
     @staticmethod
     @kernel
-    def end(noise: Any, vector: int, nothing: int) -> None:
+    def end(noise: Any, vector: int, usual: Any) -> None:
         """The streams are closed after each chunk."""
 
 
@@ -152,6 +158,6 @@ def shared_noise(probabilities: np.ndarray, usual: np.ndarray, streams: np.ndarr
     """From the chance of a flip by (temperature, group of sites, broken bonds), which is 1 from `usual` bonds on."""
     crossings = _crossings(probabilities.tobytes(), probabilities.shape, tuple(usual.tolist()))
     _, count, planes = crossings.toggles.shape
-    table, ahead = (aligned((rows + 1) * planes * WORDS, np.uint64) for rows in (count, CHUNK))
+    table, ahead = (aligned((rows + 3) * planes * WORDS, np.uint64) for rows in (count, CHUNK))
     hits = aligned(2**_COUNT_BITS * WORDS, np.uint64)
     return SharedNoise(Constant(planes), crossings, table, ahead, np.array([-1]), hits, streams)
