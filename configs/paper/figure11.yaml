@@ -7,3 +7,4 @@ samples: 256
 temperatures: {method: geometric, min: 3.1, max: 4.0, count: 12}
 steps: {equilibrate: auto, measure: 10000, measure_every: 20}
 record: {reweighting: false, histogram_bins: 16}
+output: runs/figure11/one-point

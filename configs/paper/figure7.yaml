@@ -1,5 +1,5 @@
 # Figure 7 of Papakonstantinou and Malakis: ground-state success of five protocols on 100 samples.
-# At these statistics it takes about 15 core-hours. configs/paper/ground_states.py runs a part of them, and draws it.
+# At these statistics it takes about 17 core-hours. configs/paper/ground_states.py runs a part of them, and draws it.
 model: {lattice: cubic, size: 8, couplings: bimodal}
 samples: 100
 runs: 600

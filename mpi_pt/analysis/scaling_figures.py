@@ -106,6 +106,8 @@ def effective_exponents(scaling: Scaling) -> Plot:
                 label += f": {with_error(*summarize(found.limit.value))}"
             panel.errorbar(x, *summarize(np.array(values).T), linestyle="", label=label, **look(i, 3))
         panel.set(xlabel="$1/L$", ylabel=f"effective {exponent}")
+        low, high = panel.get_ylim()
+        panel.set_ylim(low, high + (high - low) / 3)  # room for the legend
         legend(panel)
     return figure
 

@@ -16,7 +16,8 @@ Collective = Callable[[], object]
 class Team:
     def __init__(self, comm: Any = None) -> None:
         self.comm = comm
-        self.rank, self.size = (comm.rank, comm.size) if comm is not None else (0, 1)
+        self.rank: int = 0 if comm is None else comm.rank
+        self.size: int = 1 if comm is None else comm.size
         self.leads = self.rank == 0
 
     def slot_bounds(self, temperatures: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from mpi_pt.exchange.pairwise import WHOLE_CYCLE
 from mpi_pt.exchange.rule import swap_probability
 from mpi_pt.exchange.traffic import Traffic, note_arrivals
-from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.compiler import I64, kernel
 from mpi_pt.kernels.streams import Stream, close_stream, open_stream, uniform
 from mpi_pt.kernels.structs import Struct
 from mpi_pt.kernels.vector import LANES, convert, load, splat, store, total, where
@@ -90,7 +90,7 @@ def exchange_kinetically(exchange: Kinetic, attempt: int) -> int:
         for ladder in range(run * ladders.lanes, run * ladders.lanes + ladders.units):
             for temperature in range(cycle + 1):
                 exchange.energy[temperature] = ladders.energy[np.uint32(ladders.holder[temperature, ladder]), ladder]
-            state, stream = np.int64(0), open_stream(exchange.streams, ladder)
+            state, stream = I64(0), open_stream(exchange.streams, ladder)
             partition = _rate_all(exchange, state)
             for temperature in range(cycle if attempt <= 0 else 0):
                 traffic.accepted[temperature, ladder] += exchange.rates[state, 0, temperature]

@@ -5,7 +5,7 @@ import numpy as np
 from mpi_pt.exchange.orderings import draw_cycle
 from mpi_pt.exchange.rule import swap_probability
 from mpi_pt.exchange.traffic import Traffic, note_arrivals
-from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.compiler import I64, kernel
 from mpi_pt.kernels.streams import DRAW_RANGE, close_stream, close_streams, open_stream, open_streams, real_draws
 from mpi_pt.kernels.structs import Struct
 from mpi_pt.kernels.vector import LANES, load, store, where
@@ -74,7 +74,7 @@ def exchange_pairs(exchange: Pairwise, attempt: int) -> int:
     if attempt == WHOLE_CYCLE:
         attempts, lowest, highest, gap = range(len(colder)), 0, len(colder), 1
     else:
-        attempts, lowest, highest = range(attempt, attempt + 1), np.int64(colder[attempt]), np.int64(hotter[attempt])
+        attempts, lowest, highest = range(attempt, attempt + 1), I64(colder[attempt]), I64(hotter[attempt])
         gap = highest - lowest
     for temperature in range(lowest, highest + 1, gap):
         _fetch_energies(exchange, temperature)

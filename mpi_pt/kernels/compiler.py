@@ -19,9 +19,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A plain integer in a kernel. numba would compile a callee anew for each constant, and mixes signs into floats.
+I64: Callable[[Any], int] = cast(Any, np.int64)
 
 # Kernels never allocate, so they need no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}

@@ -75,7 +75,7 @@ def _read_member(context: Any, builder: Any, struct: StructType, pointer: Any, n
     return array._getvalue()
 
 
-_struct_type = cache(StructType)
+_struct_type: Callable[..., StructType] = cache(StructType)
 _array_type = cache(lambda dtype, ndim: types.Array(from_dtype(dtype), ndim, "C"))
 _literal_type = cache(types.literal)
 

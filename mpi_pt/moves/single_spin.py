@@ -24,7 +24,7 @@ def build(setup: MoveSetup) -> Move:
     attempts = np.maximum(1, np.rint(setup.plan.amounts)).astype(np.int64)
     random_order = setup.options.order == "random"
     if random_order:
-        sites = np.zeros(_RANDOM_SITES)
+        sites: np.ndarray = np.zeros(_RANDOM_SITES)
     else:
         sites = np.argsort(graph.degrees, kind="stable") if layout == "bits" else np.arange(graph.spins)
     visits = Visits(sites.astype(np.uint32), np.zeros(3, np.int64), attempts)

@@ -13,7 +13,7 @@ from mpi_pt.kernels.bitslices import (
     planes_for,
     read_counter,
 )
-from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.compiler import I64, kernel
 from mpi_pt.kernels.structs import Constant, Hook, Struct, aligned, bind
 from mpi_pt.kernels.vector import WORDS, bits_of, convert, load, registers, splat, store
 from mpi_pt.replicas.bits import SLACK, Bits, place_of, words_in
@@ -159,7 +159,7 @@ def _read_bits(reader: _Reader, _: int) -> int:
     each, width = ladders.energy.size, ladders.energy.shape[1]
     for vector in range(len(bits.words)):
         at, count = place_of(bits, vector, 0), words_in(bits, vector)
-        _read_sums(reader, bits.words[vector], count, SPIN_SUM * each + at, SPIN_WAVE * each + at, np.int64(WORD_BITS))
+        _read_sums(reader, bits.words[vector], count, SPIN_SUM * each + at, SPIN_WAVE * each + at, I64(WORD_BITS))
     if ladders.copies == 1:
         return 0
     last = ladders.first_slot + ladders.slots

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.compiler import I64, kernel
 from mpi_pt.kernels.structs import Constant, Struct
 from mpi_pt.replicas.graph import Graph
 
@@ -41,6 +41,6 @@ def new_neighbours(graph: Graph, couplings: np.ndarray, dtype: type = np.float64
 def entries(neighbours: Neighbours, site: int) -> tuple[int, int]:
     """The first entry of a site, and how many it has. Where the degree is common, loops over them unroll."""
     if neighbours.degree:
-        return np.int64(site * neighbours.degree), np.int64(neighbours.degree)
-    first = np.int64(neighbours.start[np.uint64(site)])
+        return I64(site * neighbours.degree), I64(neighbours.degree)
+    first = I64(neighbours.start[np.uint64(site)])
     return first, neighbours.start[np.uint64(site + 1)] - first

@@ -37,7 +37,9 @@ def choose_layout(config: Config, graph: Graph, temperatures: int) -> Layout:
     rows, pairs = temperatures * min(2, config.runs), (config.runs + 1) // 2
     floats = _lane_layout("floats", config.samples, pairs, rows, graph.spins)
     sites = _lane_layout("sites", config.samples, pairs, rows, graph.spins)
-    costs = {floats: _batches(config, floats) * floats.block_samples * -(-rows * floats.block_pairs // LANES)}
+    costs: dict[Layout, float] = {
+        floats: _batches(config, floats) * floats.block_samples * -(-rows * floats.block_pairs // LANES)
+    }
     if config.kernel == "sites" or not any(vector_moves):
         costs[sites] = 0
     elif not obstacles["sites"] and graph.ensemble.dimension and graph.spins >= 16 * LANES:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mpi_pt.kernels.bitslices import choose, no_bits
-from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.compiler import I64, kernel
 from mpi_pt.kernels.streams import close_stream, close_streams, next64, open_stream, open_streams, uniform
 from mpi_pt.kernels.structs import Constant, Struct, aligned
 from mpi_pt.kernels.vector import WORDS, Vec, bits_of, load, lowest_bit, registers, store
@@ -103,7 +103,7 @@ def _settle(noise: IndependentNoise, vector: int, group: int) -> None:
             lanes &= lanes - np.uint64(1)
             found = 0
             for kind in range(1, noise.classes):
-                found += kind * np.int64(noise.spare[kind + 1, word] >> np.uint64(unit) & np.uint64(1))
+                found += kind * I64(noise.spare[kind + 1, word] >> np.uint64(unit) & np.uint64(1))
             temperature = noise.bits.ladders.label.flat[place_of(noise.bits, vector, word) + unit]
             draw, stream = uniform(stream)
             noise.spare[0, word] |= np.uint64(draw < noise.remainders[temperature, group, found]) << np.uint64(unit)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mpi_pt.kernels.alias import alias_table, look_up
 from mpi_pt.kernels.bitslices import full_add, no_bits
-from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.compiler import I64, kernel
 from mpi_pt.kernels.streams import close_streams, next64, open_streams
 from mpi_pt.kernels.structs import Constant, Struct, aligned
 from mpi_pt.kernels.vector import WORDS, Vec, load, registers, splat, store, where
@@ -113,7 +113,7 @@ def _draw_hits(noise: SharedNoise, vector: int, group: int, count: int) -> int:
     store(hits, 0, random & _LOW_HALF)
     for word in range(WORDS):
         hits[word] = count if downpour else look_up(noise.crossings.hit_counts[group], _COUNT_BITS, hits[word])
-        most = max(most, np.int64(hits[word]))
+        most = max(most, I64(hits[word]))
     wanted = load(hits, 0, WORDS)
     for k in range(most):
         random, (a, b, c, counter) = next64(stream)
