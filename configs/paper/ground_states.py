@@ -65,7 +65,7 @@ def figure10(args):
             band(test_a, each.steps / SPINS, *curve, **look)
         print(f"{label}: T up to {each.temperatures[-1]:.3g}")
     test_a.set(xlabel="steps / $N$", ylabel="$[P]$")
-    all_tests.set(xlabel="BKL flips / $N$")
+    all_tests.set(xlabel="BKL flips / $N$", xscale="log", xlim=(100, None))
     legend(all_tests)
     return figure
 
