@@ -8,5 +8,6 @@ model:
   couplings: {kind: bimodal, p: 0.5}
 samples: 4096
 temperatures: {method: geometric, min: 1.0, max: 1.7, count: 30}
+exchange: nn_a
 steps: {equilibrate: auto, measure: 40000, measure_every: 20}
 output: runs/flagship-large

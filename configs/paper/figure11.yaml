@@ -5,6 +5,7 @@ model:
   couplings: {kind: bimodal, p: 0.1}
 samples: 256
 temperatures: {method: geometric, min: 3.1, max: 4.0, count: 12}
+exchange: nn_a
 steps: {equilibrate: auto, measure: 10000, measure_every: 20}
 record: {reweighting: false, histogram_bins: 16}
 output: runs/figure11/one-point

@@ -7,5 +7,6 @@ model:
   couplings: {kind: bimodal, p: {xy: 0.176, z: 0}}
 samples: 384
 temperatures: {method: linear, min: 3.2, max: 3.68, count: 12}
+exchange: nn_a
 steps: {equilibrate: auto, measure: 24000}
 output: runs/figure12

@@ -5,8 +5,8 @@ model:
   lattice: cubic
   size: [4, 5, 6, 8, 10]
   couplings: {kind: bimodal, p: {xy: 0.5, z: 0}}
-samples: 12288
-temperatures: {method: geometric, min: 1.0, max: 1.7, count: 16}
+samples: 8192
+temperatures: {method: geometric, min: 0.85, max: 1.7, count: 16}  # small sizes cross near 1.0
 steps: {equilibrate: auto, measure: 12000, measure_every: 20}
 record: {histogram_bins: 24}
 output: runs/figure13

@@ -6,3 +6,4 @@ moves: [metropolis, self_learning]
 runs: 8
 steps: {equilibrate: 1000, measure: 40000, measure_every: 1}
 output: runs/self_learning/transition
+exchange: nn_a

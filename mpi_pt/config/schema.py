@@ -20,7 +20,7 @@ class Exchange(Section):
     shorthand = "kind"
 
     kind: Literal["nn_a", "nn_b", "nn_c", "nn_d", "ape_m", "ape_b", "none"] = Field(
-        default="nn_a", description="Which pairs of temperatures are offered a swap, and in what order."
+        default="nn_c", description="Which pairs of temperatures are offered a swap, and in what order."
     )
     reach: Annotated[Integer, between(1, limits.MAX_TEMPERATURES)] | None = Field(
         default=None, description="For ape_m and ape_b: the furthest apart two temperatures of a swap may be, in rungs."

@@ -1,0 +1,43 @@
+"""The tutorial's commands, and the configs that ship."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from launching import ENVIRONMENT, ROOT, mpi_pt
+
+from mpi_pt.config.load import load_config
+
+
+def test_the_tutorial_reaches_a_transition(tmp_path):
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.S))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script],
+        cwd=tmp_path,
+        env=ENVIRONMENT | {"PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=500,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "NOT equilibrated" not in done.stdout
+    assert (tmp_path / "runs/glass/report/index.html").exists()
+    tc = json.loads(mpi_pt("fss", tmp_path / "runs/glass", "--json").stdout)["tc"]
+    assert abs(tc["mean"] - 1.1019) < 3 * tc["error"] < 0.6
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.yaml")), ids=lambda path: path.name)
+def test_shipped_configs_are_valid(path):
+    assert load_config(path).output
+
+
+def test_links_in_the_manual_lead_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    links = [(page, target) for page in pages for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    assert [(page.name, target) for page, target in links if not (page.parent / target).exists()] == []
+    assert {page.name for page in pages[1:]} <= {Path(target).name for page, target in links if page == pages[0]}
