@@ -124,8 +124,8 @@ def _averages(energies: np.ndarray, down_spins: np.ndarray, site_masks: np.ndarr
     """The energy's mean and variance, the distributions of down and of differing spins, and every <s_i s_j>."""
     weights = np.exp(energies / -temperature)
     weights /= weights.sum()
-    mean = weights @ energies
-    variance = weights @ (energies - mean) ** 2
+    mean = np.sum(weights * energies)  # a long dot product would round by the number of threads
+    variance = np.sum(weights * (energies - mean) ** 2)
     m_distribution = np.bincount(down_spins, weights)
     moments = _walsh_hadamard(weights)
     correlations = moments[site_masks[:, None] ^ site_masks]

@@ -1,5 +1,7 @@
 """Automatic equilibration: a pilot set of samples doubles its length until it passes the tests of `analyze`."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from mpi_pt.analysis.equilibration import verdict
@@ -17,6 +19,7 @@ from mpi_pt.studies.planning import batch_bytes, workload
 
 SHORTEST = 256
 HARD_SAMPLE_FACTOR = 8  # how far a batch that is short of round trips may be extended
+_MARGIN_STEPS = (4, 64, 1024)  # a run with more than so many times the pilot's data doubles once more
 PILOT_BYTES = 256 << 20  # the pilot takes no more memory than this, or than a batch of the run
 _PILOT_UNITS = {"bits": 64, "floats": 32, "sites": 8}
 _PILOT_MEASURE_EVERY = 8  # at most
@@ -28,8 +31,8 @@ def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Pl
     assert job.folder is not None
     units = config.samples * config.runs
     config, pilot_plan = _pilot_settings(config, plan, graph)
-    # The pilot passes once the drift hides in its own noise. Each doubling then shrinks the rest about tenfold.
-    margin = 2 if units <= 4 * config.samples * config.runs else 4
+    # The pilot passes once the drift hides in its own noise. Each doubling then shrinks the rest about fivefold.
+    margin = 2 ** (1 + bisect_left(_MARGIN_STEPS, units / (config.samples * config.runs)))
     batch = BatchId(plan.size, 0, 0)
     # Raising `samples` or `steps.measure` before the pilot has ended may change its shape.
     folder = Folder(job.folder.pilots_path / f"equilibration-{config.samples}-{plan.kernel}-{plan.noise}")
