@@ -94,8 +94,8 @@ def moves():
 
 
 def cliffs():
-    """Shapes that nothing was tuned for. Ratios are to the fastest peer on any workload, and for each core."""
-    best_peer, shared = min(peers.mcising(), peers.dwave(8), peers.peapods(8)), {"noise": "shared"}
+    """Shapes that nothing was tuned for. All are glasses, which mcising cannot run."""
+    best_peer, shared = min(peers.dwave(8), peers.peapods(8)), {"noise": "shared"}
     workloads = {
         "One large replica, L = 48": glass(48) | {"runs": 1, "temperatures": [1.1]},
         "64 samples": glass(8, 64) | shared,

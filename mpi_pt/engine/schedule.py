@@ -11,6 +11,7 @@ from mpi_pt.storage.plan import BatchId
 SECONDS_PER_VECTOR = {"bits": 1e-8, "floats": 4e-9}  # one site of one vector
 SECONDS_PER_SITE = 4e-10
 SECONDS_PER_COLLECTIVE = 8e-6  # a gather and a broadcast
+SECONDS_PER_SHARED_REPLICA = 8e-9  # for its energy and label in them, and its part in the measurements' collectives
 _WORTH_A_RANK = 0.9
 
 
@@ -39,7 +40,9 @@ class Workload(NamedTuple):
             if self.kernel == "sites"
             else vectors * SECONDS_PER_VECTOR[self.kernel]
         )
-        return self.attempts * sweep + (ranks > 1) * self.applications * SECONDS_PER_COLLECTIVE
+        replicas = self.temperatures * self.samples * self.pairs * self.copies
+        talking = SECONDS_PER_COLLECTIVE + replicas * SECONDS_PER_SHARED_REPLICA
+        return self.attempts * sweep + (ranks > 1) * self.applications * talking
 
     def best_team(self, available: int) -> int:
         best = 1

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mpi_pt.kernels.compiler import kernel
-from mpi_pt.kernels.streams import Stream, close_stream, open_stream, uniform
+from mpi_pt.kernels.streams import Stream, close_stream, next64, open_stream, uniform
 from mpi_pt.kernels.structs import Constant, Struct, aligned, bind
 from mpi_pt.kernels.vector import LANES, WORDS, registers
 from mpi_pt.models.ensemble import Ensemble
@@ -98,11 +98,12 @@ def _draw_site(lists: FlipClasses, table: int, rates: np.ndarray, stream: Stream
         total += (np.int64(ends[k]) - k * spins) * rates[k]
         partial_sums[k] = total
     which_class, stream = uniform(stream)
-    which_member, stream = uniform(stream)
+    which_member, stream = next64(stream)
     level: Any = np.int64(0)
     for k in range(lists.classes - 1):
         level += partial_sums[k] <= which_class * total
-    member = level * spins + np.int64(which_member * (np.int64(ends[U64(level)]) - level * spins))
+    listed = np.int64(ends[U64(level)]) - level * spins
+    member = level * spins + (np.int64(which_member >> U64(25)) * listed >> 39)  # 39 bits times 24 fit a word
     return lists.members[table, U64(member)], level, total, stream
 
 

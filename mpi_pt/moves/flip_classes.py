@@ -4,11 +4,9 @@ Costs are whole numbers of a unit, so updating them never drifts. The classes do
 so the lists survive an exchange.
 """
 
-from typing import Any
-
 import numpy as np
 
-from mpi_pt.kernels.compiler import kernel
+from mpi_pt.kernels.compiler import I64, kernel
 from mpi_pt.kernels.structs import Constant, Struct, round_up
 from mpi_pt.replicas.neighbours import Neighbours, entries, new_neighbours
 from mpi_pt.replicas.replicas import Replicas
@@ -67,8 +65,8 @@ def new_flip_classes(replicas: Replicas, tables: int) -> FlipClasses:
 
 @kernel
 def class_of(lists: FlipClasses, cost: int) -> np.uint64:
-    whole: Any = np.int64(cost)
-    level = max(whole, 0) >> lists.shift
+    whole = I64(cost)
+    level = (whole & ~(whole >> 63)) >> lists.shift  # a maximum with 0 that compiles to fewer instructions
     return U64(level if lists.sharp else min(level, lists.classes - 1))
 
 
@@ -117,7 +115,7 @@ def _move_end(
 def _change_cost(lists: FlipClasses, table: int, word: np.uint64, site: int, change: int) -> np.uint64:
     """Relisting a site whose class stays the same is cheaper than a branch that cannot be predicted."""
     costs, position, members = lists.cost[table], lists.position[table], lists.members[table]
-    cost, hole = costs[site], position[site]
+    cost, hole = I64(costs[site]), position[site]
     costs[site] = cost + change
     end, word = _move_end(lists, table, word, class_of(lists, cost), -1)
     last = members[end - U64(1)]
