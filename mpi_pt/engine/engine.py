@@ -92,9 +92,9 @@ class Engine:
     def accessing(self, access: int) -> list[Operation]:
         """What must precede an operation that uses this layout of the spins."""
         only_bits = isinstance(self.replicas.lanes, Bits) and all(move.access != WRITE_ROWS for move in self.moves)
-        switch = None if only_bits and access != READ_ROWS else self.replicas.switch
         if only_bits and access == READ_ROWS:
             raise ValueError("with vector moves alone, read bits as they are, or call Replicas.configurations")
+        switch = None if only_bits else self.replicas.switch
         return [Operation(switch, access)] if switch else []
 
     @cached_property

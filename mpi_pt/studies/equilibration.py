@@ -53,13 +53,11 @@ def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Pl
 
 
 def _pilot_settings(config: Config, plan: Plan, graph: Graph) -> tuple[Config, Plan]:
+    def needed(samples: int) -> int:
+        return batch_bytes(config, plan.model_copy(update={"block_samples": samples, "block_pairs": 1}), graph)
+
     units = _PILOT_UNITS[plan.kernel]
-    while units > plan.block_samples * plan.block_pairs:
-        if (
-            batch_bytes(config, plan.model_copy(update={"block_samples": units, "block_pairs": 1}), graph)
-            <= PILOT_BYTES
-        ):
-            break
+    while units > plan.block_samples * plan.block_pairs and needed(units) > PILOT_BYTES:
         units //= 2
     samples = min(config.samples, units)
     pairs = 1 if plan.noise == "shared" else min((config.runs + 1) // 2, units // samples)

@@ -12,7 +12,7 @@ from mpi_pt.kernels.vector import LANES, WORDS
 from mpi_pt.replicas.bits import MAX_DEGREE
 from mpi_pt.replicas.graph import Graph
 
-SHARED_NOISE_STEPS = 10_000  # measured; from here on a glass's disorder outweighs its thermal noise
+SHARED_NOISE_STEPS = 10_000  # of `steps.measure`, from which a glass's disorder is taken to outweigh its noise
 # A large lattice with few ladders is split among ranks, down to one replica each, so its lanes must be sites.
 _LARGE_SPINS, _FEW_UNITS = 16_384, 8
 _HUGE_SPINS = 2**18  # from which floats outgrow the cache whatever the ranks
