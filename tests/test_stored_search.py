@@ -1,0 +1,59 @@
+"""Real searches in each format are still read, resumed and finished. Running this file with a format stores them."""
+
+import json
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import mpi_pt
+from mpi_pt.storage.searches import SearchFolder
+
+CONFIGS = {
+    "bits": {
+        "model": {"lattice": "cubic", "size": 4, "couplings": "bimodal"},
+        "samples": 70,
+        "search": {"run_steps": 20_000, "hits": 2, "margin": 1},
+    },
+    "floats": {"model": {"lattice": "square", "size": 20, "couplings": "gaussian"}, "samples": 5},
+}
+
+
+def archive(version):
+    return Path(__file__).with_name(f"stored_search_{version}.tar.xz")
+
+
+def search(name, output, **options):
+    return mpi_pt.ground_state(CONFIGS[name], output=output / name, quiet=True, **options)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("version", [1])
+def test_a_stored_search_is_read_and_finished(tmp_path, version, name):
+    shutil.unpack_archive(archive(version), tmp_path, filter="data")
+    (folder,) = (tmp_path / name).glob("search-*")
+    assert {entry.measured for entry in SearchFolder(folder).index().values()} == {0, 1}
+    resumed, whole = search(name, tmp_path), json.loads((tmp_path / f"{name}.json").read_text())
+    assert resumed.complete and resumed.directory == folder
+    assert resumed.results[0].energies == pytest.approx(whole["energies"], rel=1e-12)
+    assert resumed.results[0].records["steps"].tolist() == whole["steps"]
+
+
+def store_searches(version):
+    """One shard finished and the other stopped within a run, with the results of undisturbed searches."""
+    with tempfile.TemporaryDirectory() as scratch:
+        stored = Path(scratch, "stored")
+        for name in CONFIGS:
+            search(name, stored, shard="0/2")
+            with suppress(mpi_pt.Stopped):
+                search(name, stored, shard="1/2", walltime=0)
+            (whole,) = search(name, Path(scratch)).to_dict()["results"]
+            (stored / f"{name}.json").write_text(json.dumps({key: whole[key] for key in ("energies", "steps")}))
+        shutil.make_archive(str(archive(version)).removesuffix(".tar.xz"), "xztar", stored)
+
+
+if __name__ == "__main__":
+    store_searches(sys.argv[1])
