@@ -36,6 +36,12 @@ PROTOCOLS = {
         "schedule": "interleaved",
     },
 }
+RESUMABLE = {name: settings | {"search": QUICK | {"steps": 2000}} for name, settings in PROTOCOLS.items()}
+RESUMABLE["renormalising"] = {
+    "model": PLANAR | {"size": 16},
+    "samples": 2,
+    "search": {"renormalise": True, "run_steps": 150, "steps": 450},
+}
 TIMELESS = ("energies", "hits", "runs", "steps", "first_hit_steps", "endings")
 
 
@@ -111,9 +117,9 @@ def test_runs_that_share_noise_are_never_taken_for_independent():
     assert {pairs for pairs, shared in map(strategy.seating, range(1, 65)) if shared} == {1}
 
 
-@pytest.mark.parametrize("name", PROTOCOLS)
+@pytest.mark.parametrize("name", RESUMABLE)
 def test_a_pool_frozen_in_mid_heat_ends_the_same(name):
-    strategy = strategy_of(PROTOCOLS[name] | {"search": QUICK | {"steps": 2000}})
+    strategy = strategy_of(RESUMABLE[name])
 
     def new_pool():
         return Pool(strategy, BatchId(1, 0, 0), Team(), range(strategy.config.samples))
@@ -131,8 +137,7 @@ def test_a_pool_frozen_in_mid_heat_ends_the_same(name):
 
 @pytest.mark.mpi
 def test_ranks_shards_and_stops_change_nothing():
-    configs = [settings | {"search": QUICK | {"steps": 2000}} for settings in PROTOCOLS.values()]
-    configs.append(PROTOCOLS["bits"] | {"search": {"target": -226, "steps": 600}})
+    configs = [*RESUMABLE.values(), PROTOCOLS["bits"] | {"search": {"target": -226, "steps": 600}}]
     script = (
         "import contextlib, json, sys, mpi_pt\n"
         "for config in json.loads(sys.argv[1]):\n"
@@ -152,6 +157,19 @@ def test_a_stopped_search_exits_75_and_a_lone_shard_reports_its_own(tmp_path, ca
     assert main(["ground-state", "many.yaml", "--shard", "1/3", "--json"]) == 0
     document = json.loads(capsys.readouterr().out)
     assert not document["complete"] and document["results"][0]["samples"] == list(range(64, 128))
+
+
+def test_status_follows_a_search_shard_by_shard(capsys):
+    config = {"model": CUBIC | {"size": [4, 5]}, "samples": 130, "search": QUICK, "output": "out"}
+    folder = search(config, shard="1/2").directory
+    partial = mpi_pt.status("out")
+    assert partial == mpi_pt.status(folder) and not partial.complete
+    assert [(size.finished, size.missing) for size in partial.sizes] == [(64, [(0, 63), (128, 129)]), (66, [(64, 127)])]
+    assert [shard.state for shard in partial.shards] == ["not started", "finished"]
+    search(config, shard="0/2")
+    assert main(["status", "out"]) == 0 and "130 of 130" in capsys.readouterr().out and mpi_pt.status("out").collected
+    search(config | {"samples": 1})
+    assert main(["status", "out"]) == 2 and str(folder) in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("convention", "first", "scale"), [("physics", 0, 1e-5), ("dimod", 1, 1e5), ("maxcut", 1, 1)])

@@ -31,11 +31,12 @@ def search(name, output, **options):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_search_is_read_and_finished(tmp_path, version, name):
     shutil.unpack_archive(archive(version), tmp_path, filter="data")
     (folder,) = (tmp_path / name).glob("search-*")
     assert {entry.measured for entry in SearchFolder(folder).index().values()} == {0, 1}
+    assert [shard.count for shard in mpi_pt.status(folder).shards] == [2, 2]
     resumed, whole = search(name, tmp_path), json.loads((tmp_path / f"{name}.json").read_text())
     assert resumed.complete and resumed.directory == folder
     assert resumed.results[0].energies == pytest.approx(whole["energies"], rel=1e-12)

@@ -1,4 +1,4 @@
-"""Show how far a live or stopped run has come, shard by shard, without disturbing it."""
+"""Show how far a live or stopped run or search has come, shard by shard, without disturbing it."""
 
 import argparse
 from datetime import timedelta
@@ -11,7 +11,7 @@ _GAPS_SHOWN = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", metavar="DIR", help="the output folder of a run")
+    parser.add_argument("directory", metavar="DIR", help="the output folder of a run or a search")
 
 
 def _gaps(ranges: list[tuple[int, int]]) -> str:
@@ -35,5 +35,11 @@ def execute(args: argparse.Namespace) -> None:
     ]
     show(Table("Shards", ("shard", "state", "done", "time left"), shards))
     sizes = [(str(size.size), f"{size.finished} of {size.samples}", _gaps(size.missing)) for size in found.sizes]
-    note = "complete" if found.collected else "finished; run once more to write results.h5" if found.complete else ""
+    note = (
+        "complete"
+        if found.collected
+        else "finished; repeat the command to collect the results"
+        if found.complete
+        else ""
+    )
     show(Table("Samples", ("size", "finished", "missing"), sizes, [note] if note else []))

@@ -1,4 +1,4 @@
-"""The `search` section: when a ground-state search stops."""
+"""The `search` section: how a ground-state search runs, and when it stops."""
 
 from typing import Annotated, Any
 
@@ -35,4 +35,7 @@ class Search(Section):
     )
     run_steps: StepCount | None = Field(
         default=None, description="The length of every run. When absent, runs lengthen as a sample proves hard."
+    )
+    renormalise: Flag | None = Field(
+        default=None, description="Whether runs weld the spins that good states agree on. Automatic when absent."
     )

@@ -106,6 +106,14 @@ class Replicas:
         self.current[0] = current  # vector moves on bits do not mark the rows as stale
         return self.rows.own[..., self.graph.position]
 
+    def start_from(self, configurations: np.ndarray) -> None:
+        """Give the slots these (configuration, site) in turn, in the model's numbering of the sites."""
+        slots = np.arange(len(self.spec.temperatures))[self.ladders.own_slots]
+        self.rows.own[:] = configurations[slots % len(configurations)][:, None, self.graph.order]
+        self.current[0] = ROWS_CURRENT
+        self.bring(self.read_access)
+        self.energy_hook()
+
     def random_words(self, purpose: str, shape: tuple[int, ...], dtype: Any = np.uint64) -> np.ndarray:
         """Words keyed by the batch. An axis of length -1 runs over the slots, and only the own ones are returned."""
         spec = self.spec

@@ -1,9 +1,9 @@
 """The folder of a ground-state search. Its name comes from all that decides the result, so no other search uses it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mpi_pt.storage.files import replacing
 from mpi_pt.storage.folder import Folder
 from mpi_pt.storage.jobs import owner
 from mpi_pt.storage.manifest import ArrayGeometry
+from mpi_pt.storage.plan import BatchId
 from mpi_pt.storage.sealed import Array, Draft
 
 if TYPE_CHECKING:
@@ -33,10 +34,28 @@ RECORDS = {
 }
 
 
+class Pooling(NamedTuple):
+    """How the samples of one size or file are divided into pools."""
+
+    size: int
+    samples: int
+    pool_samples: int
+
+
+def pools(poolings: Sequence[Pooling]) -> dict[BatchId, range]:
+    """The samples of each, in the order in which shards take turns. In place of a block of pairs is the pooling."""
+    return {
+        BatchId(size, block, number): range(first, min(first + width, samples))
+        for number, (size, samples, width) in enumerate(poolings)
+        for block, first in enumerate(range(0, samples, width))
+    }
+
+
 class SearchFolder(Folder):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.description_path, self.states_path = path / "search.json", path / "ground_states.h5"
+        self._poolings_path = path / "pools.json"
 
     def contents(self) -> tuple[None, None]:
         """It holds no sampling run."""
@@ -54,6 +73,18 @@ class SearchFolder(Folder):
 
     def describe(self, description: dict[str, Any], array: ArrayGeometry, shard: Shard) -> None:
         self.write_text(self.description_path, json.dumps(description | {"array": array}, indent=1) + "\n", shard)
+
+    def write_poolings(self, poolings: Sequence[Pooling], shard: Shard) -> None:
+        self.write_text(self._poolings_path, json.dumps([each._asdict() for each in poolings]) + "\n", shard)
+
+    def poolings(self) -> list[Pooling]:
+        """Empty until a job has chosen how to search."""
+        if not self._poolings_path.exists():
+            return []
+        try:
+            return [Pooling(**each) for each in json.loads(self._poolings_path.read_bytes())]
+        except (ValueError, TypeError) as error:
+            raise StorageError(f"{self._poolings_path} is damaged. Repeating the search rewrites it.") from error
 
     def write_text(self, path: Path, text: str, shard: Shard, durable: bool = True) -> None:
         self._make(path.parent)

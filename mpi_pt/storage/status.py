@@ -1,19 +1,22 @@
-"""How far a run has come, read without disturbing it."""
+"""How far a run or a search has come, read without disturbing it."""
 
 import json
 import math
 import os
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from mpi_pt.config.shards import Shard
+from mpi_pt.errors import InputError
 from mpi_pt.storage.blocks import finished_blocks, samples_in
 from mpi_pt.storage.files import is_locked
 from mpi_pt.storage.folder import Folder
 from mpi_pt.storage.manifest import Manifest
 from mpi_pt.storage.plan import BatchId, shard_of
+from mpi_pt.storage.searches import SearchFolder, pools
 from mpi_pt.storage.segments import Entry
 
 
@@ -37,7 +40,7 @@ class ShardStatus:
 @dataclass(frozen=True)
 class Status:
     complete: bool  # every sample is finished
-    collected: bool  # and results.h5 holds them
+    collected: bool  # and results.h5 or ground_states.h5 holds them
     sizes: list[SizeStatus]
     shards: list[ShardStatus]
 
@@ -55,10 +58,48 @@ def missing_ranges(available: np.ndarray, samples: int) -> list[tuple[int, int]]
 
 
 def status(directory: str | os.PathLike[str]) -> Status:
+    """Of a search's folder, or of an output folder: its run or, if it has none, its one search."""
+    if (search := SearchFolder(Path(directory))).description_path.exists():
+        return _search_status(search)
     folder = Folder(directory)
+    searches = sorted(path.parent for path in folder.path.glob("search-*/search.json"))
+    if not searches or folder.manifest():
+        return _run_status(folder)
+    if len(searches) > 1:
+        raise InputError(f"{folder.path} holds several searches. Name one: {', '.join(map(str, searches))}")
+    return _search_status(SearchFolder(searches[0]))
+
+
+def _live(folder: Folder) -> dict[Shard, bool]:
+    """Probe this before the index, so that a job that finishes meanwhile is not taken for stopped."""
+    return {shard: is_locked(folder.jobs.lock(shard)) for shard in folder.jobs.started()}
+
+
+def _shard_count(live: dict[Shard, bool]) -> int:
+    return max((shard.count for shard in live), default=1)
+
+
+def _search_status(folder: SearchFolder) -> Status:
+    live, poolings, collected = _live(folder), folder.poolings(), folder.states_path.exists()
+    index, count = folder.index(), _shard_count(live)
+    finished = [np.zeros(each.samples, bool) for each in poolings]
+    saved, total = [0] * count, [0] * count
+    for turn, (batch, samples) in enumerate(pools(poolings).items()):
+        total[turn % count] += len(samples)
+        if collected or (batch in index and index[batch].measured):
+            saved[turn % count] += len(samples)
+            finished[batch.pair_block][samples.start : samples.stop] = True
+    sizes = [
+        SizeStatus(each.size, each.samples, int(done.sum()), missing_ranges(np.flatnonzero(done), each.samples))
+        for each, done in zip(poolings, finished, strict=True)
+    ]
+    planned = collected or bool(poolings)
+    return Status(planned and saved == total, collected, sizes, _shards(folder, live, saved, total, planned))
+
+
+def _run_status(folder: Folder) -> Status:
     manifest, results = folder.existing()
-    # Jobs are probed first, so one that finishes meanwhile is not taken for stopped.
-    live = {shard: is_locked(folder.jobs.lock(shard)) for shard in folder.jobs.started()}
+    live = _live(folder)
     index, config = folder.index(), manifest.config
     sizes = []
     for size in manifest.sizes:
@@ -67,13 +108,12 @@ def status(directory: str | os.PathLike[str]) -> Status:
             available = samples_in(np.fromiter(finished_blocks(index, plan, config), np.int64), plan, config.samples)
         sizes.append(SizeStatus(size, config.samples, len(available), missing_ranges(available, config.samples)))
     complete = manifest.planned and not any(size.missing for size in sizes)
-    return Status(complete, results is not None, sizes, _shards(folder, manifest, index, live))
+    saved, total = _flips_by_shard(manifest, index, _shard_count(live))
+    return Status(complete, results is not None, sizes, _shards(folder, live, saved, total, manifest.planned))
 
 
-def _shards(
-    folder: Folder, manifest: Manifest, index: dict[BatchId, Entry], live: dict[Shard, bool]
-) -> list[ShardStatus]:
-    count = max((shard.count for shard in live), default=1)
+def _flips_by_shard(manifest: Manifest, index: dict[BatchId, Entry], count: int) -> tuple[list[int], list[int]]:
+    """Those that are saved, and all."""
     measure = manifest.config.steps.measure
     saved, total = [0] * count, [0] * count
     for batch in manifest.batches():
@@ -84,10 +124,17 @@ def _shards(
         if entry:
             equilibrated = plan.equilibrate if entry.measured else min(entry.step, plan.equilibrate)
             saved[owner] += flips * (equilibrated + min(entry.measured, measure))
+    return saved, total
+
+
+def _shards(
+    folder: Folder, live: dict[Shard, bool], saved: list[int], total: list[int], planned: bool
+) -> list[ShardStatus]:
+    count = len(total)
 
     def describe(shard: Shard) -> ShardStatus:
         done, needed = saved[shard.index], total[shard.index]
-        if manifest.planned and done == needed:
+        if planned and done == needed:
             return ShardStatus(shard.index, count, "finished", 1.0, None)
         fraction = done / needed if needed else 0.0
         if not live.get(shard):

@@ -17,8 +17,8 @@ from mpi_pt.errors import InputError
 from mpi_pt.storage.plan import BatchId
 from mpi_pt.storage.searches import ENDINGS
 from mpi_pt.studies.planning import model_graphs
-from mpi_pt.studies.search.heat import Heat
 from mpi_pt.studies.search.pool import Pool
+from mpi_pt.studies.search.runs import whole_runs
 from mpi_pt.studies.search.strategy import Strategy, choose_strategy
 
 _RUNS_IN_A_SEARCH = 512  # a further read takes no more than this share of the search, or a first run's length
@@ -61,7 +61,11 @@ class ParallelTemperingSampler(dimod.Sampler):
         matrix = sparse.coo_array((couplings.astype(float), (rows, columns)), (len(variables),) * 2)
         settings = {
             "model": {"matrix": matrix, "fields": fields.astype(float), "convention": "dimod"},
-            "search": {"seconds": time_limit, "target": None if target is None else target - float(offset)},
+            "search": {
+                "seconds": time_limit,
+                "target": None if target is None else target - float(offset),
+                "renormalise": False if sweeps else None,
+            },
             "seed": secrets.randbelow(limits.MAX_SEED) if seed is None else seed,
         }
         config = load_config(settings, overrides)
@@ -98,7 +102,6 @@ def _runs(strategy: Strategy, count: int, steps: int) -> np.ndarray:
     strategy = replace(strategy, runs_apart=True)
     couplings, found = strategy.graph.ensemble.template.couplings[None], [np.zeros((0, strategy.graph.spins), np.int8)]
     for first in range(0, count, strategy.runs(1)):
-        heat = Heat(strategy, Team(), couplings, np.array([np.inf]), (first,))
-        heat.run(steps)
-        found.append(heat.finish(each_run=True).configurations)
+        running = whole_runs(strategy, couplings, np.array([np.inf]), (first,), steps)
+        found.append(running.finish(each_run=True).configurations)
     return np.concatenate(found)[:count]

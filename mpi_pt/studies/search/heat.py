@@ -1,4 +1,4 @@
-"""A heat: runs of some samples side by side in one engine, from random spins."""
+"""A heat: runs of some samples side by side in one engine, usually from random spins."""
 
 from typing import NamedTuple
 
@@ -19,9 +19,18 @@ class Outcome(NamedTuple):
 
 class Heat:
     def __init__(
-        self, strategy: Strategy, team: Team, couplings: np.ndarray, ceilings: np.ndarray, key: tuple[int, ...]
+        self,
+        strategy: Strategy,
+        team: Team,
+        couplings: np.ndarray,
+        ceilings: np.ndarray,
+        key: tuple[int, ...],
+        starts: np.ndarray | None = None,
     ) -> None:
-        """`couplings` are (sample, bond), and `key` must differ between the heats of a sample."""
+        """`couplings` are (sample, bond), and `key` must differ between the heats of a sample.
+
+        `starts` are (configuration, site). The replicas take them in turn, from the coldest on.
+        """
         self.strategy, self.samples = strategy, len(couplings)
         pairs, shared = strategy.seating(self.samples)
         self.runs, self.shares_noise, config = pairs, shared, strategy.config
@@ -38,12 +47,22 @@ class Heat:
             key=key,
         )
         self.engine = Engine(config, strategy.moves, spec, team)
+        if starts is not None:
+            self.engine.replicas.start_from(starts)
         self._lowest = Lowest(self.engine, ceilings + strategy.tolerance, strategy.tolerance)
 
-    def run(self, steps: int) -> None:
-        """In slices, between which Ctrl-C is noticed."""
-        for first in range(0, steps, self.strategy.slice_steps):
-            self.engine.advance(min(self.strategy.slice_steps, steps - first))
+    @property
+    def step(self) -> int:
+        return self.engine.step
+
+    def advance(self, steps: int) -> None:
+        self.engine.advance(steps)
+
+    def collect_state(self) -> dict[str, np.ndarray]:
+        return self.engine.collect_state()
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.engine.restore(state)
 
     def all_reached(self, energy: float) -> bool:
         """Collective."""
@@ -70,10 +89,11 @@ class Heat:
         first = np.where(energies <= lowest[..., None] + tolerance, steps, self.engine.step).min(axis=2)
         return Outcome(lowest, first, configurations)
 
-
-def load_kernels(strategy: Strategy, couplings: np.ndarray) -> None:
-    """Compile or fetch what the heats of these samples will need, so that search times leave that out."""
-    for count in {1, min(len(couplings), strategy.width)}:
-        if (shared := strategy.seating(count)[1]) not in strategy.loaded:
-            Heat(strategy, Team(), couplings[:count], np.zeros(count), ()).finish()
-            strategy.loaded.add(shared)
+    def leaders(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """As `finish`, for a lone rank: the steps and spins of each run's `count` best replicas, lowest first."""
+        energies, steps, spins = (part[:, :, 0] for part in self._lowest.conclude())
+        slots = np.argsort(energies, axis=1, kind="stable")[:, :count].ravel()
+        runs = np.repeat(np.arange(len(energies)), count)
+        order = np.argsort(energies[runs, slots], kind="stable")
+        chosen = runs[order], slots[order]
+        return steps[chosen], spins[chosen][:, self.strategy.graph.position]

@@ -10,7 +10,7 @@ from mpi_pt.engine.team import Team
 from mpi_pt.storage.plan import BatchId
 from mpi_pt.storage.records import Snapshot
 from mpi_pt.storage.searches import ENDINGS
-from mpi_pt.studies.search.heat import Heat, load_kernels
+from mpi_pt.studies.search.runs import Running, load_kernels, start_runs
 from mpi_pt.studies.search.strategy import Strategy
 
 SEARCHING, SETTLED, TARGET, MISSED, STEP_LIMIT, TIME_LIMIT = range(len(ENDINGS))
@@ -36,7 +36,7 @@ class Pool:
         self.run_steps = np.full(count, strategy.first_steps)
         self.seconds, self.first_hit_seconds = np.zeros((2, count))
         self._heats, self._made, self._heat_seconds = 0, 0, 0.0
-        self._heat: Heat | None = None
+        self._heat: Running | None = None
         self._length = 0
         self._look = max(1, int(_LOOK_SECONDS / strategy.workload.seconds(1)))
         self._seat()
@@ -46,26 +46,26 @@ class Pool:
         if not len(self._seated):
             return 0
         wanted = np.maximum(self.strategy.margin - self.steps, self.steps / 4)[self.ending == SEARCHING].sum()
-        made = self._heat.engine.step if self._heat else 0
+        made = self._heat.step if self._heat else 0
         return max(self._length, int(wanted / len(self._seated) / self.strategy.runs(len(self._seated)))) - made
 
     def advance(self, steps: int) -> int:
         """Make up to this many steps of the present heat."""
         heat, search = self._heat or self._open(), self.strategy.config.search
-        began, engine, start = time.perf_counter(), heat.engine, heat.engine.step
+        began, start = time.perf_counter(), heat.step
         left = self._allowed - self.seconds.sum()
         # While some samples have had no run, a heat takes only its share.
         share = len(self._seated) / max(len(self._seated), int(np.count_nonzero(self.runs == 0)))
         due, end, over = began + left * share - self._heat_seconds, min(start + steps, self._length), False
         look = self._look if search.target is not None or search.seconds else self._length
-        while engine.step < end and not over:
-            engine.advance(min(end - engine.step, look - engine.step % look))
-            if engine.step % look == 0 and search.target is not None:
+        while heat.step < end and not over:
+            heat.advance(min(end - heat.step, look - heat.step % look))
+            if heat.step % look == 0 and search.target is not None:
                 over = heat.all_reached(self.strategy.target)
             over = over or bool(search.seconds and self.team.leaders(time.perf_counter() >= due))
-        made = engine.step - start
+        made = heat.step - start
         self._made += made
-        if over or engine.step == self._length:
+        if over or heat.step == self._length:
             self._close(heat, began)
         else:
             self._heat_seconds += self.team.leaders(time.perf_counter() - began)
@@ -83,15 +83,17 @@ class Pool:
             left = -(-(strategy.limit - int(self.steps[seated].max())) // runs)
             self._length = min(strategy.config.search.run_steps or grown, left)
 
-    def _open(self) -> Heat:
+    def _open(self) -> Running:
         began, seated = time.perf_counter(), self._seated
         key = (self.batch.size, self._first, self._heats)
-        self._heat = Heat(self.strategy, self.team, self._couplings[seated], self.energy[seated], key)
+        couplings, ceilings = self._couplings[seated], self.energy[seated]
+        earlier = self.spins[seated[np.isfinite(ceilings)]]
+        self._heat = start_runs(self.strategy, self.team, couplings, ceilings, key, self._length, earlier)
         self._heat_seconds = self.team.leaders(time.perf_counter() - began)
         return self._heat
 
-    def _close(self, heat: Heat, began: float) -> None:
-        seated, length, tolerance = self._seated, heat.engine.step, self.strategy.tolerance
+    def _close(self, heat: Running, began: float) -> None:
+        seated, length, tolerance = self._seated, heat.step, self.strategy.tolerance
         energies, steps, configurations = heat.finish()
         each = (self._heat_seconds + self.team.leaders(time.perf_counter() - began)) / len(seated)
         lowest, before = energies.min(axis=1), self.energy[seated]
@@ -131,7 +133,7 @@ class Pool:
         return {name: getattr(self, name) for name in (*names, "run_steps")}
 
     def snapshot(self) -> Snapshot | None:
-        finished, state = not len(self._seated), self._heat.engine.collect_state() if self._heat else {}
+        finished, state = not len(self._seated), self._heat.collect_state() if self._heat else {}
         if not self.team.leads:
             return None
         records = {name: values.copy() for name, values in self._arrays().items()}
@@ -152,5 +154,5 @@ class Pool:
         self._heats, self._made = int(snapshot.state["heats"][0]), snapshot.step
         self._seat()
         if "step" in snapshot.state:
-            self._open().engine.restore(snapshot.state)
+            self._open().restore(snapshot.state)
         self._heat_seconds = float(snapshot.state["heat_seconds"][0])

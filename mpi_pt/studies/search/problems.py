@@ -1,14 +1,11 @@
 """What a search is asked to solve: the sizes of a config, or instance files."""
 
-import hashlib
-import json
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mpi_pt import __version__
 from mpi_pt.config.load import ConfigSource, load_config
 from mpi_pt.config.model import CONVENTION_HELP
 from mpi_pt.config.schema import Config
@@ -24,6 +21,10 @@ class Problem(NamedTuple):
     name: str  # unique in the search, and fit for a file name
     config: Config
     graph: Graph
+
+    def renormalising(self, renormalise: bool | None) -> "Problem":
+        search = self.config.search.model_copy(update={"renormalise": renormalise})
+        return self._replace(config=self.config.model_copy(update={"search": search}))
 
 
 def load_problems(
@@ -45,27 +46,6 @@ def load_problems(
     if max(Counter(problem.name.casefold() for problem in problems).values()) > 1:
         problems = [problem._replace(name=f"{k}-{problem.name}") for k, problem in enumerate(problems)]
     return problems
-
-
-def describe(problems: list[Problem]) -> dict[str, Any]:
-    """All that decides the results. An instance is known by its contents, wherever its file lies."""
-    config = problems[0].config
-    options = config.model_dump(mode="json", exclude={"output": True, "steps": True, "record": True, "model": {"file"}})
-    if "moves" not in config.model_fields_set:
-        options["moves"] = None
-    instances = [
-        [problem.name, problem.graph.ensemble.digest, instance.first_index]
-        for problem in problems
-        if (instance := problem.graph.ensemble.instance)
-    ]
-    return {"version": __version__, **options, "search": config.search.model_dump(), "instances": instances}
-
-
-def folder_path(problems: list[Problem]) -> Path:
-    digest = hashlib.sha256(json.dumps(describe(problems)).encode()).hexdigest()[:10]
-    config = problems[0].config
-    default = Path("runs", problems[0].name) if config.model.file and len(problems) == 1 else Path("runs")
-    return (config.output or default) / f"search-{digest}"
 
 
 def _stem(config: Config) -> str:

@@ -14,11 +14,12 @@ from mpi_pt.engine.world import World
 from mpi_pt.errors import InputError
 from mpi_pt.models.instance import write_instance
 from mpi_pt.storage.plan import BatchId
-from mpi_pt.storage.searches import RECORDS, SearchFolder
+from mpi_pt.storage.searches import RECORDS, Pooling, SearchFolder, pools
 from mpi_pt.storage.segments import Entry
 from mpi_pt.studies.launch import Duration, JobOptions, claimed, new_job
+from mpi_pt.studies.search.naming import name_search
 from mpi_pt.studies.search.pool import Pool
-from mpi_pt.studies.search.problems import Problem, Sources, describe, folder_path, load_problems
+from mpi_pt.studies.search.problems import Problem, Sources, load_problems
 from mpi_pt.studies.search.results import Found, GroundStates
 from mpi_pt.studies.search.strategy import Strategy, choose_strategy
 
@@ -56,31 +57,34 @@ def ground_state(
         problems = world.on_all(lambda: load_problems(source, convention, overrides, output))
         if export and problems[0].config.model.plaquette:
             raise InputError("export: an instance file holds bonds and fields, and this model has a plaquette term")
-        folder = SearchFolder(folder_path(problems))
+        path, description, renormalise = world.on_leader(lambda: name_search(problems))
+        folder, problems = SearchFolder(path), [problem.renormalising(renormalise) for problem in problems]
         with claimed(job, folder, chosen.shard, world.on_leader(folder.array)) as array:
-            world.on_leader(lambda: folder.describe(describe(problems), array, job.shard))
+            world.on_leader(lambda: folder.describe(description, array, job.shard))
             found = search(job, folder, problems)
             complete = all(len(each.samples) == each.problem.config.samples for each in found)
             world.on_all(lambda: _export(job, folder, found, export))
             if complete:
                 groups = {each.problem.name: each.records for each in found}
-                world.on_leader(lambda: folder.write_states(groups, describe(problems), job.shard))
+                world.on_leader(lambda: folder.write_states(groups, description, job.shard))
         job.say(f"results in {folder.path}" if complete else f"shard {job.shard} is finished; others are not")
         return GroundStates(folder.path, complete, found)
 
 
 def search(job: Job, folder: SearchFolder, problems: list[Problem]) -> list[Found]:
     """Collective. Finish this shard's pools, and return those of all shards that are finished."""
-    world, shares = job.world, dict[BatchId, _Share]()
-    for number, problem in enumerate(problems):
-        ensemble, samples = problem.graph.ensemble, range(problem.config.samples)
-        if ensemble.instance:
-            job.say(ensemble.instance.description)
-        strategy = choose_strategy(job, problem.config, problem.graph)
-        job.say(str(strategy))
-        for block, first in enumerate(samples[:: strategy.pool_samples]):
-            own = samples[first : first + strategy.pool_samples]
-            shares[BatchId(ensemble.size, block, number)] = _Share(problem, strategy, own)
+    world, strategies = job.world, []
+    for problem in problems:
+        if instance := problem.graph.ensemble.instance:
+            job.say(instance.description)
+        strategies.append(choose_strategy(job, problem.config, problem.graph))
+        job.say(str(strategies[-1]))
+    poolings = [Pooling(each.graph.ensemble.size, each.config.samples, each.pool_samples) for each in strategies]
+    world.on_leader(lambda: folder.write_poolings(poolings, job.shard))
+    shares = {
+        batch: _Share(problems[batch.pair_block], strategies[batch.pair_block], samples)
+        for batch, samples in pools(poolings).items()
+    }
     own_batches = list(shares)[job.shard.index :: job.shard.count]
     _work(job, folder, {batch: shares[batch] for batch in own_batches})
     world.on_leader(folder.prune)

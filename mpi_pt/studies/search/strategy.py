@@ -9,6 +9,7 @@ from mpi_pt.config.moves import Houdayer, Metropolis, MoveOptions, SingleSpin
 from mpi_pt.config.schema import Config
 from mpi_pt.engine.job import Job
 from mpi_pt.engine.schedule import Workload
+from mpi_pt.errors import InputError
 from mpi_pt.kernels.bitslices import WORD_BITS
 from mpi_pt.kernels.vector import LANES, WORDS
 from mpi_pt.replicas.graph import Graph
@@ -17,6 +18,7 @@ from mpi_pt.studies.amounts import plan_moves
 from mpi_pt.studies.layout import choose_layout
 from mpi_pt.studies.planning import draft_plan, refuse_beyond_memory, workload
 from mpi_pt.studies.search.ladder import is_sparse, search_ladder
+from mpi_pt.studies.search.stages import Staging, block_temperatures, choose_staging, renormalising_pays
 
 _SHARED_FROM = 22  # samples in a heat that keeps runs apart; with fewer, three runs each on independent noise do more
 _LONE_BITS_SPINS = 4096  # a larger lone sample gains more from a few long runs than from 64 short ones
@@ -24,9 +26,11 @@ _HEAT_ATTEMPTS = 30_000  # per step, at which a heat without bits outweighs its 
 _MOST_FILLING = 8  # such a heat with few samples gives each up to this many times its runs
 # With equal couplings, a level just above the ground state can have so many states that nearly every run ends there.
 _MARGIN, _DEGENERATE_MARGIN = 48, 512
+_RENORMALISING_MARGIN = 24
 _LIMIT_TERMS = 2e12  # spins and bonds that a sample's replicas visit, by default, before the search gives up
 # Houdayer moves pay in sparse models from so many spins on, once in so many steps. Bits sweep too fast for more.
 _HOUDAYER = {"bits": (700, 64), "floats": (200, 2)}
+_METROPOLIS = Metropolis(sweeps=2)
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,10 @@ class Strategy:
     natural_steps: int  # the run length that suits a typical sample
     width: int  # the most samples in a heat
     workload: Workload  # of a full heat
+    tolerance: float  # energies this close count as one
+    staging: Staging | None  # if runs renormalise; the temperatures are then those of the blocks
     runs_apart: bool = False  # runs of one sample never share noise, for when each is wanted as an independent draw
     loaded: set[bool] = field(default_factory=set)  # with and without shared noise, once the kernels are
-
-    @property
-    def tolerance(self) -> float:
-        """Energies this close count as one: about what float32 rounding adds up to between refreshes."""
-        return 1e-6 * self.graph.ensemble.scale * math.sqrt(self.graph.spins + len(self.graph.bonds))
 
     @property
     def first_steps(self) -> int:
@@ -59,6 +60,7 @@ class Strategy:
         """The steps that must follow a sample's first hit."""
         equal = self.graph.ensemble.common_strength is not None
         usual = min(max(_MARGIN, self.graph.spins), _DEGENERATE_MARGIN) if equal else _MARGIN
+        usual = _RENORMALISING_MARGIN if self.staging else usual
         return (self.config.search.margin or usual) * self.first_steps
 
     @property
@@ -99,7 +101,7 @@ class Strategy:
         return self.seating(samples)[0]
 
     def __str__(self) -> str:
-        moves = " + ".join(move.kind for move in self.config.moves)
+        moves = " + ".join(move.kind for move in self.config.moves) + " on renormalised spins" * bool(self.staging)
         biases = "".join(f", {bias} (biased, which a search allows)" for bias in self.config.biases)
         return (
             f"size {self.graph.ensemble.size}: {len(self.temperatures)} temperatures from {self.temperatures[0]:.3g} "
@@ -109,31 +111,64 @@ class Strategy:
 
 def choose_strategy(job: Job, config: Config, graph: Graph, runs_apart: bool = False) -> Strategy:
     """Collective. Pilots run only for a ladder or moves that the config asks to have tuned."""
-    kernel = _kernel(config, graph)
+    staging = choose_staging(graph) if job.world.on_all(lambda: _renormalises(config, graph)) else None
+    kernel = "floats" if staging else _kernel(config, graph)
     if "moves" not in config.model_fields_set:
-        config = config.model_copy(update={"moves": _moves(graph, kernel)})
+        config = config.model_copy(update={"moves": (_METROPOLIS,) if staging else _moves(graph, kernel)})
     copies = 2 if any(isinstance(move, Houdayer) for move in config.moves) else 1
     temperatures = config.fixed_temperatures
     if config.temperatures is None:
-        temperatures = search_ladder(graph)
+        temperatures = block_temperatures(search_ladder(graph)) if staging else search_ladder(graph)
     elif temperatures is None:
         from mpi_pt.studies.tuning import tune_ladder
 
         temperatures = tune_ladder(job, config, graph)
     rows = len(temperatures) * copies
     moves = plan_moves(job, config, graph, temperatures)
-    if kernel == "bits":
-        pairs, width = 1, WORD_BITS
+    if staging or kernel == "bits":
+        pairs, width = 1, 1 if staging else WORD_BITS
     else:
         pairs = min(range(1, 5), key=lambda pairs: -(-rows * pairs // LANES) / pairs) if kernel == "floats" else 1
         width = max(1, min(WORD_BITS, _HEAT_ATTEMPTS // (rows * pairs * graph.spins)))
-    replicas = rows * pairs * width
+    replicas = max(rows * pairs * width, staging.quenched_replicas if staging else 0)
     job.world.on_all(lambda: refuse_beyond_memory(replicas * graph.spins * (2 if kernel == "bits" else 16), "model"))
     each_step = workload(config, draft_plan(config, graph, temperatures, moves))
     each_step = each_step._replace(kernel=kernel, samples=min(width, config.samples), pairs=pairs, copies=copies)
+    steps = staging.natural_steps if staging else _natural_steps(graph)
+    # About what float32 rounding adds up to between refreshes.
+    tolerance = 1e-6 * graph.ensemble.scale * math.sqrt(graph.spins + len(graph.bonds))
     return Strategy(
-        config, graph, temperatures, moves, kernel, copies, pairs, _natural_steps(graph), width, each_step, runs_apart
+        config,
+        graph,
+        temperatures,
+        moves,
+        kernel,
+        copies,
+        pairs,
+        steps,
+        width,
+        each_step,
+        tolerance,
+        staging,
+        runs_apart,
     )
+
+
+def _renormalises(config: Config, graph: Graph) -> bool:
+    """Such runs make their own choices, so any that the config states rule them out."""
+    obstacles = {
+        "`moves`": "moves" in config.model_fields_set,
+        "`temperatures`": config.temperatures is not None,
+        f"`kernel: {config.kernel}`": config.kernel not in ("auto", "floats"),
+        f"`schedule: {config.schedule}`": config.schedule != "sweep",
+        "a plaquette term": len(graph.plaquettes) > 0,
+    }
+    obstacle = next((name for name, present in obstacles.items() if present), None)
+    if config.search.renormalise is None:
+        return not obstacle and renormalising_pays(graph)
+    if config.search.renormalise and obstacle:
+        raise InputError(f"search.renormalise: cannot be combined with {obstacle}")
+    return config.search.renormalise
 
 
 def _kernel(config: Config, graph: Graph) -> str:
@@ -148,7 +183,7 @@ def _kernel(config: Config, graph: Graph) -> str:
 def _moves(graph: Graph, kernel: str) -> tuple[MoveOptions, ...]:
     spins, every = _HOUDAYER.get(kernel, _HOUDAYER["floats"])
     clusters = (Houdayer(every=every),) if is_sparse(graph) and graph.spins >= spins else ()
-    return (Metropolis(sweeps=2), *clusters)
+    return (_METROPOLIS, *clusters)
 
 
 def _natural_steps(graph: Graph) -> int:

@@ -10,12 +10,11 @@ from mpi_pt.analysis.success import SizeSuccess, Success, SuccessComparison
 from mpi_pt.config.protocols import protocol_configs
 from mpi_pt.config.schema import Config
 from mpi_pt.engine.job import Job
-from mpi_pt.engine.team import Team
 from mpi_pt.errors import InputError
 from mpi_pt.moves.registry import refuse_unsupported
 from mpi_pt.replicas.graph import Graph
-from mpi_pt.studies.search.heat import Heat, load_kernels
 from mpi_pt.studies.search.results import Found
+from mpi_pt.studies.search.runs import load_kernels, whole_runs
 from mpi_pt.studies.search.searching import ground_state
 from mpi_pt.studies.search.strategy import Strategy, choose_strategy
 
@@ -111,9 +110,7 @@ def _timed(
     strategy: Strategy, couplings: np.ndarray, ground: np.ndarray, length: int, number: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
     began = time.process_time()
-    heat = Heat(strategy, Team(), couplings, ground, (strategy.graph.ensemble.size, _TRIAL, number))
-    heat.run(length)
-    outcome = heat.finish()
+    outcome = whole_runs(strategy, couplings, ground, (strategy.graph.ensemble.size, _TRIAL, number), length).finish()
     return time.process_time() - began, outcome.energies, outcome.steps
 
 

@@ -1,0 +1,83 @@
+"""The stages of a renormalising run. The constants were fitted to square and cubic Gaussian glasses."""
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from mpi_pt.kernels.structs import round_up
+from mpi_pt.kernels.vector import LANES
+from mpi_pt.replicas.graph import Graph
+from mpi_pt.studies.search.ladder import is_sparse, mean_degree
+
+_DENSEST = 7.0  # bonds a site, beyond which few neighbours agree
+_QUENCH_SHARE = 12  # of a quench's and its refinement's steps, the quench takes one in so many
+_STRETCH = (0.6, 1.7)  # of a ladder's ends: blocks are coupled more strongly than sites, but their gaps are as small
+_QUENCH = (0.16, 0.24, 0.32, 0.4)  # of the hottest temperature for blocks
+
+
+class Stage(Enum):
+    QUENCH, REFINE, MERGE, POLISH, CROSS = range(5)
+
+
+class Timed(NamedTuple):
+    kind: Stage
+    steps: int
+
+
+class Staging(NamedTuple):
+    parents: int  # configurations from a quench
+    refinements: int  # between merges
+    steps: int  # of each quench and refinement, or merge and polish, in a run of the natural length
+
+    @property
+    def natural_steps(self) -> int:
+        return (self.refinements + 1) * self.steps
+
+    @property
+    def quenched_replicas(self) -> int:
+        return self.parents * len(_QUENCH)
+
+
+def renormalising_pays(graph: Graph) -> bool:
+    """Equal couplings run far faster on bits, and their many loose spins leave little to weld."""
+    if graph.ensemble.common_strength is not None or mean_degree(graph) > _DENSEST:
+        return False
+    return graph.spins >= (350 if is_sparse(graph) else 700)
+
+
+def choose_staging(graph: Graph) -> Staging:
+    if is_sparse(graph):
+        return Staging(12, 4, int(np.clip(graph.spins // 2, 64, 1024)))
+    return Staging(16, 8, int(np.clip(graph.spins, 64, 4096)))
+
+
+def stages(staging: Staging, length: int) -> list[Timed]:
+    """A run longer than the natural one has more stages, and somewhat longer ones. A very short one only starts."""
+    period = staging.refinements + 1
+    count = round(period * (length / staging.natural_steps) ** (2 / 3))
+    if count < 2 or length < 4 * count:
+        return _quench_and_refine(length)
+    crossing, found = length // (4 * count), []
+    for number, steps in enumerate(np.diff(np.arange(count + 1) * (length - crossing) // count).tolist()):
+        if number and (count - 1 - number) % period == 0:
+            found += [Timed(Stage.MERGE, steps // 2), Timed(Stage.POLISH, steps - steps // 2)]
+        else:
+            found += _quench_and_refine(steps)
+    return [*found, Timed(Stage.CROSS, crossing)]
+
+
+def _quench_and_refine(steps: int) -> list[Timed]:
+    quench = max(1, steps // _QUENCH_SHARE)
+    return [Timed(Stage.QUENCH, quench), *[Timed(Stage.REFINE, steps - quench)] * (steps > quench)]
+
+
+def block_temperatures(ladder: tuple[float, ...]) -> tuple[float, ...]:
+    """The sites' ladder, stretched over a whole number of vectors."""
+    places = np.linspace(0, 1, round_up(len(ladder), LANES))
+    logarithms = np.interp(places, np.linspace(0, 1, len(ladder)), np.log(ladder))
+    return tuple(float(f"{value:.4g}") for value in np.exp(logarithms) * np.geomspace(*_STRETCH, len(places)))
+
+
+def quench_temperatures(block_ladder: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(share * block_ladder[-1] for share in _QUENCH)

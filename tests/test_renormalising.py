@@ -1,0 +1,127 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_search import search, strategy_of
+
+import mpi_pt
+from mpi_pt.models.enumeration import ground_state as enumerated
+from mpi_pt.models.model import Model
+from mpi_pt.studies.search.blocks import weld
+from mpi_pt.studies.search.cascade import Cascade
+from mpi_pt.studies.search.stages import Stage, Staging, stages
+
+SQUARE = {"lattice": "square", "size": 20, "couplings": "gaussian"}
+FORCED = {"renormalise": True, "hits": 3, "margin": 2}
+seeded = settings(derandomize=True, deadline=None, database=None)
+
+
+@seeded
+@given(st.integers(1, 12), st.integers(0, 30), st.integers(1, 11), st.integers(0, 2**32))
+def test_blocks_hold_their_parents_and_shift_all_energies_alike(spins, bonds, count, seed):
+    rng = np.random.default_rng(seed)
+    pairs = rng.integers(spins, size=(bonds, 2))
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    model = Model(spins, pairs, rng.normal(size=len(pairs)), rng.normal(size=spins))
+    parents = (rng.choice([-1, 1], spins) * rng.choice([-1, 1], (count, spins), p=[0.1, 0.9])).astype(np.int8)
+    blocks = weld(model, parents)
+    assert np.array_equal(blocks.to_sites(blocks.from_sites(parents)), parents)
+    agreed = np.ptp(parents[:, pairs[:, 0]] * parents[:, pairs[:, 1]], axis=0) == 0
+    assert np.array_equal(blocks.block[pairs[:, 0]] == blocks.block[pairs[:, 1]], agreed)
+    states = rng.choice([-1, 1], (20, blocks.model.spins))
+    assert np.ptp(model.energy(blocks.to_sites(states)) - blocks.model.energy(states)) < 1e-12
+
+
+@seeded
+@given(st.sampled_from([Staging(12, 4, 64), Staging(16, 8, 4096)]), st.integers(1, 300) | st.integers(1, 10**6))
+def test_stages_fill_a_run_of_any_length_and_each_has_its_parents(staging, length):
+    kinds, steps = zip(*stages(staging, length), strict=True)
+    assert sum(steps) == length and min(steps) >= 1 and kinds[0] == Stage.QUENCH
+    needs = {
+        Stage.REFINE: Stage.QUENCH,
+        Stage.MERGE: Stage.REFINE,
+        Stage.POLISH: Stage.MERGE,
+        Stage.CROSS: Stage.POLISH,
+    }
+    assert all(needs.get(kind, before) == before for before, kind in itertools.pairwise(kinds))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"lattice": "square", "size": 4, "couplings": "gaussian", "field": 0.2},
+        {"lattice": "triangular", "size": 4, "couplings": "bimodal"},
+        {"lattice": "cubic", "size": 2, "couplings": "gaussian"},
+        {"lattice": "square", "size": 3},
+    ],
+)
+def test_small_samples_equal_enumeration(tmp_path, model):
+    (found,) = search({"model": model, "samples": 8, "search": FORCED}, output=tmp_path).results
+    assert found.energies == pytest.approx([enumerated(found.model(sample)).energy for sample in range(8)], abs=1e-11)
+
+
+def lowest_on_a_strip(along, across, fields):
+    """Exact, by a transfer of minima. The arrays are (row, column), and rows are rings."""
+    width = fields.shape[1]
+    rows = np.array(list(itertools.product([1, -1], repeat=width)))
+    lowest = np.zeros(len(rows))
+    for row, (ring, field) in enumerate(zip(across, fields, strict=True)):
+        if row:
+            lowest = (lowest[:, None] - (rows * along[row - 1]) @ rows.T).min(axis=0)
+        lowest = lowest - (rows * np.roll(rows, -1, axis=1)) @ ring - rows @ field
+    return lowest.min()
+
+
+@pytest.mark.parametrize(("scale", "field"), [(1e-5, 0), (1, 0.3), (1e5, 0)])
+def test_the_default_search_renormalises_a_long_strip_and_finds_its_exact_optimum(tmp_path, scale, field):
+    along, across, fields = scale * np.random.default_rng(3).normal(size=(3, 80, 8))
+    sites, matrix = np.arange(640).reshape(80, 8), np.zeros((640, 640))
+    matrix[sites[:-1], sites[1:]], matrix[sites, np.roll(sites, -1, axis=1)] = along[:-1], across
+    config = {
+        "model": {"matrix": np.triu(matrix + matrix.T), "fields": field * fields.ravel(), "convention": "physics"}
+    }
+    (found,) = search(config, output=tmp_path).results
+    assert strategy_of(config).staging and found.endings[0] == "settled"
+    assert found.energies[0] == pytest.approx(lowest_on_a_strip(along, across, field * fields), rel=1e-12)
+
+
+def test_an_earlier_best_helps_a_run_to_beat_it_but_never_to_match_it(tmp_path):
+    strategy = strategy_of({"model": SQUARE | {"size": 40}})
+    (settled,) = search({"model": SQUARE | {"size": 40}, "search": FORCED}, output=tmp_path).results
+
+    def short_run(number, earlier):
+        run = Cascade(strategy, settled.model(0).couplings, (number,), 600, earlier)
+        run.advance(600)
+        return run.finish()
+
+    alone = [short_run(number, settled.configurations[:0]) for number in range(6)]
+    crossed = [short_run(number, alone[number - 1].configurations).energies for number in range(6)]
+    assert any(energy < min(alone[k].energies, alone[k - 1].energies) - 0.01 for k, energy in enumerate(crossed))
+    assert short_run(1, settled.configurations).energies > settled.energies + strategy.tolerance
+
+
+def test_a_target_or_a_step_limit_ends_a_run_early(tmp_path):
+    config, natural = {"model": SQUARE, "output": tmp_path}, strategy_of({"model": SQUARE}).first_steps
+    for steps in (1, 2, 50):
+        (cut,) = search(config, steps=steps).results
+        assert cut.records["steps"][0] == steps and cut.energies[0] == cut.model(0).energy(cut.configurations[0])
+    (met,) = search(config, target=cut.energies[0]).results
+    assert met.endings[0] == "target" and met.energies[0] <= cut.energies[0] and met.records["steps"][0] < natural / 2
+
+
+@pytest.mark.parametrize(
+    ("stated", "cause"),
+    [
+        ({"moves": ["heat_bath"]}, "`moves`"),
+        ({"temperatures": [0.5, 1]}, "`temperatures`"),
+        ({"kernel": "sites"}, "`kernel: sites`"),
+        ({"schedule": "interleaved"}, "`schedule: interleaved`"),
+        ({"model": SQUARE | {"plaquette": 0.2}}, "plaquette"),
+    ],
+)
+def test_a_stated_protocol_is_kept_or_the_conflict_named(stated, cause):
+    assert not strategy_of({"model": SQUARE} | stated).staging
+    with pytest.raises(mpi_pt.InputError, match=cause):
+        strategy_of({"model": SQUARE, "search": FORCED} | stated)
