@@ -87,19 +87,19 @@ def test_the_default_search_renormalises_a_long_strip_and_finds_its_exact_optimu
     assert found.energies[0] == pytest.approx(lowest_on_a_strip(along, across, field * fields), rel=1e-12)
 
 
-def test_an_earlier_best_helps_a_run_to_beat_it_but_never_to_match_it(tmp_path):
-    strategy = strategy_of({"model": SQUARE | {"size": 40}})
-    (settled,) = search({"model": SQUARE | {"size": 40}, "search": FORCED}, output=tmp_path).results
+def test_an_earlier_best_helps_a_run_to_beat_it_but_never_to_match_it():
+    strategy = strategy_of({"model": SQUARE | {"size": 64}})
+    (couplings,), nothing = strategy.graph.ensemble.couplings(1, 0, 1), np.zeros((0, 64**2), np.int8)
 
-    def short_run(number, earlier):
-        run = Cascade(strategy, settled.model(0).couplings, (number,), 600, earlier)
-        run.advance(600)
-        return run.finish()
+    def run(number, earlier, length=1500):
+        assert stages(strategy.staging, length)[-1].kind == Stage.CROSS
+        cascade = Cascade(strategy, couplings, (number,), length, earlier)
+        cascade.advance(length)
+        return cascade.finish()
 
-    alone = [short_run(number, settled.configurations[:0]) for number in range(6)]
-    crossed = [short_run(number, alone[number - 1].configurations).energies for number in range(6)]
-    assert any(energy < min(alone[k].energies, alone[k - 1].energies) - 0.01 for k, energy in enumerate(crossed))
-    assert short_run(1, settled.configurations).energies > settled.energies + strategy.tolerance
+    first, second, longer = run(0, nothing), run(1, nothing), run(2, nothing, 20_000)
+    assert run(1, first.configurations).energies < min(first.energies, second.energies) - 0.01
+    assert abs(run(1, longer.configurations).energies - longer.energies) > strategy.tolerance
 
 
 def test_a_target_or_a_step_limit_ends_a_run_early(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from launching import ENVIRONMENT, ROOT, mpi_pt
 
 from mpi_pt.config.load import load_config
+from mpi_pt.config.protocols import protocol_configs
 
 
 def test_the_tutorial_reaches_a_transition(tmp_path):
@@ -33,7 +34,10 @@ def test_the_tutorial_reaches_a_transition(tmp_path):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.yaml")), ids=lambda path: path.name)
 def test_shipped_configs_are_valid(path):
-    assert load_config(path).output
+    config = load_config(path)
+    assert config.output
+    for label, protocol in protocol_configs(config, config.compare.protocols).items():
+        assert "(NN)a" not in label or protocol.exchange.kind == "nn_a"
 
 
 def test_links_in_the_manual_lead_somewhere():

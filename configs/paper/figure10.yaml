@@ -4,6 +4,7 @@ model: {lattice: cubic, size: 8, couplings: bimodal}
 samples: 100
 runs: 600
 schedule: interleaved
+exchange: nn_a
 temperatures: {method: cae, min: 0.4, count: 21, acceptance: 0.5}
 search: {run_steps: 102400}  # 200 N
 compare:

@@ -4,6 +4,7 @@ model: {lattice: cubic, size: 8, couplings: bimodal}
 samples: 100
 runs: 600
 schedule: interleaved
+exchange: nn_a
 temperatures: {method: cae, min: 0.4, count: 9, acceptance: 0.1}
 search: {run_steps: 10240}  # 20 N
 compare:

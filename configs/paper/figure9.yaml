@@ -4,6 +4,7 @@ model: {lattice: cubic, size: 8, couplings: bimodal}
 samples: 100
 runs: 600
 schedule: interleaved
+exchange: nn_a
 temperatures: {method: cae, min: 0.4, count: 21, acceptance: 0.5}
 moves: [{kind: bkl, flips: 30, fixed_flips: true}]
 search: {run_steps: 20480}  # 40 N
