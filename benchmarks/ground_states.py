@@ -29,7 +29,7 @@ from mpi_pt.studies.search.pool import Pool
 from mpi_pt.studies.search.strategy import choose_strategy
 from mpi_pt.studies.search.trials import make_runs
 
-SEED, TUNING_SEED = 31_415, 77  # neither solver was tuned on the first
+SEED, TUNING_SEED = 27_182, 77  # neither solver was tuned on the first
 
 
 class Case(NamedTuple):
@@ -46,12 +46,12 @@ def cubic(size, couplings):
 
 
 CASES = {
-    "pm8": Case(cubic(8, "bimodal"), 31, 64, 1000, (0.6, 2.0), 40),
-    "pm10": Case(cubic(10, "bimodal"), 9, 32, 10_000, (0.6, 2.0), 12),
-    "pm12": Case(cubic(12, "bimodal"), 5, 24, 30_000, (0.6, 2.0), 8),
+    "pm8": Case(cubic(8, "bimodal"), 63, 128, 1000, (0.6, 2.0), 80),
+    "pm10": Case(cubic(10, "bimodal"), 15, 32, 10_000, (0.6, 2.0), 16),
+    "pm12": Case(cubic(12, "bimodal"), 7, 32, 10_000, (0.6, 2.0), 24),
     "gauss6": Case(cubic(6, "gaussian"), 15, 48, 1000, (0.6, 12.0), 60),
-    "gauss8": Case(cubic(8, "gaussian"), 7, 48, 20_000, (0.6, 12.0), 28),
-    "square32": Case({"lattice": "square", "size": 32, "couplings": "bimodal"}, 9, 16, 10_000, (0.8, 4.0), 10),
+    "gauss8": Case(cubic(8, "gaussian"), 9, 48, 60_000, (0.6, 12.0), 10),
+    "square32": Case({"lattice": "square", "size": 32, "couplings": "bimodal"}, 9, 16, 10_000, (0.8, 2.8), 20),
 }
 
 
@@ -125,7 +125,7 @@ def lone_time(case, sample, ground, repeats):
 
 
 def tune_peer(name, case, effort):
-    """Neighbours of the peer's settings, on other samples. The score is its mean log time, so fewer samples do."""
+    """Neighbours of the peer's settings, on other samples. Where hits are too few, the excess energy ranks the β."""
     strategy = strategy_for(case, TUNING_SEED, 1024)
     ensemble, (hot, cold), rows = strategy.graph.ensemble, case.betas, []
     couplings = ensemble.couplings(TUNING_SEED, 0, case.samples)
@@ -134,9 +134,15 @@ def tune_peer(name, case, effort):
     schedules += [(case.sweeps, (hot * a, cold * b)) for a, b in [(1.4, 1), (1, 0.7), (1, 1.4)]]
     for sweeps, betas in schedules:
         reads = max(2, round(case.reads * effort * case.sweeps / sweeps))
-        times, hits = peer_times(*anneal(ensemble, couplings, round(sweeps), betas, reads), ground)
+        energies, seconds = anneal(ensemble, couplings, round(sweeps), betas, reads)
+        times, hits = peer_times(energies, seconds, ground)
         shown = f"{betas[0]:.2g} to {betas[1]:.2g}"
-        rows.append([name, f"{sweeps:.0f}", shown, f"{1e3 * np.exp(np.log(times).mean()):.0f}", str(hits.sum())])
+        scores = [
+            f"{1e3 * np.exp(np.log(times).mean()):.0f}",
+            str(hits.sum()),
+            f"{energies.mean() - ground.mean():.2f}",
+        ]
+        rows.append([name, f"{sweeps:.0f}", shown, *scores])
     return rows
 
 
@@ -147,7 +153,7 @@ if __name__ == "__main__":
     parser.add_argument("--tune-peer", action="store_true", help="try other schedules for the peer")
     args, JOB = parser.parse_args(), Job(World(alone=True), quiet=True)
     if args.tune_peer:
-        action, headers = tune_peer, ["case", "sweeps", "β", "ms", "hits"]
+        action, headers = tune_peer, ["case", "sweeps", "β", "ms", "hits", "mean excess"]
     else:
         action, headers = measure, ["case", "samples", "mpi_pt (ms)", "dwave-samplers (ms)", "ratio"]
     rows = itertools.chain.from_iterable(action(name, CASES[name], args.effort) for name in args.cases)

@@ -11,4 +11,4 @@ seed: 2  # the two models get unrelated samples
 # temperatures: {method: cae, min: 0.4, max: 1.6, acceptance: 0.5}
 # moves: [{kind: bkl, flips: 20, fixed_flips: true}]
 # schedule: interleaved
-exchange: nn_a
+# exchange: nn_a

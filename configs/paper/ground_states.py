@@ -14,9 +14,9 @@ from mpi_pt.analysis.tables import with_error
 from mpi_pt.config.protocols import protocol_configs
 
 HERE, OUTPUT, SPINS = Path(__file__).parent, Path("runs/paper-ground-states"), 512
-RUNS = {7: 2, 8: 4, 10: 8}  # of each sample; the paper has hundreds
-SHORTENED = {7: 4, 8: 16, 10: 16}  # its runs are this many times longer
-SAMPLES = {(3, 4, 5, 6): 8192, (7, 8): 1024, (9, 10): 256}
+RUNS = {7: 10, 8: 28, 10: 20}  # of each sample; the paper has hundreds
+SHORTENED = {7: 4, 8: 8, 10: 4}  # its runs are this many times longer
+SAMPLES = {(3, 4, 5, 6): 16_384, (7, 8): 4096, (9, 10): 1024}
 FITTED_FROM = {"isotropic": 4, "anisotropic": 7}  # below, unfrustrated loops along z add a term that is not L⁻³
 LIMITS = {"Pál": -1.7863, "Hartmann": -1.7876}
 
@@ -25,7 +25,7 @@ def compared(number, args):
     """The config with its runs shortened, and the BKL flips of a step of each protocol."""
     config = mpi_pt.load_config(HERE / f"figure{number}.yaml")
     whole = protocol_configs(config, config.compare.protocols)
-    overrides = [f"runs={args.runs or RUNS[number]}", "search.margin=64"]
+    overrides = [f"runs={args.runs or RUNS[number]}"]
     for k, each in enumerate(whole.values()):
         steps = each.search.run_steps // (1 if args.whole else SHORTENED[number])
         overrides.append(f"compare.protocols.{k}.search={{run_steps: {steps}}}")
@@ -78,8 +78,8 @@ def figure14(args):
             for sizes, samples in SAMPLES.items()
             for each in mpi_pt.ground_state(
                 HERE / f"figure14-{model}.yaml",
-                # A rare miss by one level shifts the mean less than its error, so a short margin will do.
-                overrides=[f"model.size={list(sizes)}", f"samples={samples}", "search={margin: 16, hits: 4}"],
+                # A rare miss by one level shifts the mean less than its error, so a shorter margin will do.
+                overrides=[f"model.size={list(sizes)}", f"samples={samples}", "search={margin: 32, hits: 4}"],
                 output=OUTPUT / "figure14",
             ).results
         ]

@@ -114,7 +114,7 @@ class Engine:
         operations = []
         for k in range(applications):
             operations += [operation._replace(offset=k) for operation in local]
-            if k == applications - 1 and not _energies_stay_exact(self.replicas):
+            if k == applications - 1 and not self.replicas.graph.energies_stay_exact:
                 refresh = [*self.accessing(self.replicas.read_access), Operation(self.replicas.energy_hook)]
                 operations += _when(Cadence(_REFRESH_EVERY), refresh) + _when(self.measuring, refresh)
             if team.size > 1:
@@ -124,14 +124,6 @@ class Engine:
             if self.exchange and team.size > 1:
                 operations.append(Operation(team.broadcasting(ladders.routing)))
         return operations
-
-
-def _energies_stay_exact(replicas: Replicas) -> bool:
-    """Whether every energy change is a small multiple of one power of two, so that adding them rounds nothing."""
-    ensemble = replicas.graph.ensemble
-    model = ensemble.template
-    terms = np.concatenate([model.couplings, model.fields, [model.plaquette_coupling]]) * (16 / ensemble.scale)
-    return not ensemble.gaussian and not (terms % 1).any() and replicas.graph.degrees.max() < 1024
 
 
 def _when(cadence: Cadence, operations: list[Operation]) -> list[Operation]:

@@ -3,6 +3,7 @@
 A stream is four words. Kernels hold them as a tuple, and `next64` and `next32` return the draw and the new tuple.
 """
 
+import math
 import zlib
 from typing import Any
 
@@ -19,7 +20,7 @@ U64 = np.uint64
 
 def random_words(seed: int, purpose: str, key: tuple[int, ...], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Unsigned words that depend on nothing but the arguments. Use them as the states of streams."""
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     raw = keyed_generator(seed, purpose, key).random_raw(-(-count * np.dtype(dtype).itemsize // 8))
     return raw.view(dtype)[:count].reshape(shape)
 

@@ -6,9 +6,10 @@ run uses it, however moves, exchanges and spin layouts are combined.
 
 import ctypes
 import hashlib
+import math
+from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from functools import cache
+from dataclasses import dataclass
 from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
@@ -69,15 +70,31 @@ def _read_member(context: Any, builder: Any, struct: StructType, pointer: Any, n
     strides = [_INT64(kind.dtype.bitwidth // 8)]
     for extent in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], extent))
-    array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(slot(0), array.data.type)
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-    return array._getvalue()
+    view = context.make_array(kind)(context, builder)
+    data = builder.inttoptr(slot(0), view.data.type)
+    context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
+    return view._getvalue()
 
 
-_struct_type: Callable[..., StructType] = cache(StructType)
-_array_type = cache(lambda dtype, ndim: types.Array(from_dtype(dtype), ndim, "C"))
-_literal_type = cache(types.literal)
+_struct_types: dict[tuple[Any, ...], StructType] = {}
+
+
+def _struct_type(owner: type, members: dict[str, Any]) -> StructType:
+    layout, slot = [], 0
+    for name, value in members.items():
+        layout.append((name, _numba_type(value), slot))
+        slot += len(_describe(value)[1])
+    return StructType(owner, tuple(layout))
+
+
+def _numba_type(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return types.Array(from_dtype(value.dtype), value.ndim, "C")
+    if isinstance(value, Struct):
+        return value.kind
+    if isinstance(value, Constant):
+        return types.literal(int(value))
+    return types.float64 if isinstance(value, float) else types.int64
 
 
 @dataclass_transform(frozen_default=True)
@@ -94,29 +111,29 @@ class Struct:
         dataclass(frozen=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
-        layout: list[tuple[str, Any, int]] = []
-        slots: list[int] = []
-        for member in fields(self):  # type: ignore[arg-type]
-            kind, values = _describe(getattr(self, member.name))
-            layout.append((member.name, kind, len(slots)))
-            slots += values
-        memory = (ctypes.c_int64 * len(slots))(*slots)
-        kind = _struct_type(type(self), tuple(layout))
-        vars(self).update(kind=kind, address=ctypes.addressof(memory), _memory=memory)
+        members, signature, slots = vars(self), [type(self)], array("q")
+        for value in members.values():
+            mark, values = _describe(value)
+            signature.append(mark)
+            slots.extend(values)
+        if (key := tuple(signature)) not in _struct_types:
+            _struct_types[key] = _struct_type(type(self), members)
+        members.update(kind=_struct_types[key], address=slots.buffer_info()[0], _memory=slots)
 
 
-def _describe(value: Any) -> tuple[Any, list[int]]:
+def _describe(value: Any) -> tuple[Any, tuple[int, ...]]:
+    """A mark of its type, which hashes far faster than numba's types, and its slots. Searches build many structs."""
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise ValueError("arrays in a struct must be contiguous")
-        return _array_type(value.dtype, value.ndim), [value.ctypes.data, *value.shape]
+        return (value.dtype, value.ndim), (value.ctypes.data, *value.shape)
     if isinstance(value, Struct):
-        return value.kind, [value.address]
+        return value.kind.name, (value.address,)
     if isinstance(value, Constant):
-        return _literal_type(int(value)), []
+        return value, ()
     if isinstance(value, float):
-        return types.float64, [int(np.float64(value).view(np.int64))]
-    return types.int64, [int(value)]
+        return float, (int(np.float64(value).view(np.int64)),)
+    return int, (int(value),)
 
 
 class Hook(Struct):
@@ -148,9 +165,9 @@ def call(function: Any, state: Any, argument: Any) -> Any:
 
 def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two. One vector may be read past their end."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    room = np.zeros(size + 128, np.uint8)
-    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    count = math.prod(shape) if isinstance(shape, tuple) else shape
+    room = np.zeros(count * np.dtype(dtype).itemsize + 128, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
 
 
 def round_up(count: int, multiple: int) -> int:

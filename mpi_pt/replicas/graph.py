@@ -59,6 +59,13 @@ class Graph:
         """The number of bonds at every site, if that is small and the same everywhere, else 0."""
         return int(self.degrees[0]) if np.ptp(self.degrees) == 0 and self.degrees[0] <= 12 else 0
 
+    @cached_property
+    def energies_stay_exact(self) -> bool:
+        """Whether every energy change is a small multiple of one power of two, so that adding them rounds nothing."""
+        ensemble, model = self.ensemble, self.ensemble.template
+        terms = np.concatenate([model.couplings, model.fields, [model.plaquette_coupling]]) * (16 / ensemble.scale)
+        return not ensemble.gaussian and not (terms % 1).any() and self.degrees.max() < 1024
+
 
 class _Colouring(Struct):
     start: np.ndarray

@@ -42,7 +42,7 @@ def new_ladders(beta: np.ndarray, samples: int, pairs: int, copies: int, lanes: 
     routing = aligned(2 * count * width + count, np.int32)
     label, holder = routing[:-count].reshape(2, count, width)
     label[:] = holder[:] = np.arange(count)[:, None]
-    unit, slot, run = np.ix_(range(units), own, range(copies))
+    unit, slot, run = np.arange(units)[:, None, None], np.arange(own.start, own.stop)[:, None], np.arange(copies)
     place = (slot * width + run * lanes + unit).astype(np.uint32).ravel()
     energy, stamp = aligned((count, width), np.float64), routing[-count:]
     return Ladders(beta, energy, label, holder, stamp, routing, place, units, lanes, pairs, copies, own.start, len(own))

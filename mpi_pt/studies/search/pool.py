@@ -125,8 +125,8 @@ class Pool:
             STEP_LIMIT: self.steps >= strategy.limit,
             TIME_LIMIT: (self.runs > 0) & (self.seconds.sum() >= self._allowed),
         }
-        searching = self.ending == SEARCHING
-        self.ending[searching] = np.select(list(endings.values()), list(endings), SEARCHING)[searching]
+        for ending, met in endings.items():
+            self.ending[met & (self.ending == SEARCHING)] = ending
 
     def _arrays(self) -> dict[str, np.ndarray]:
         names = ("energy", "hits", "runs", "steps", "seconds", "first_hit_steps", "first_hit_seconds", "ending")
