@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from test_search import search, strategy_of
 
 import mpi_pt
+from mpi_pt.engine.schedule import Task, assign
 from mpi_pt.models.enumeration import ground_state as enumerated
 from mpi_pt.models.model import Model
+from mpi_pt.storage.plan import BatchId
 from mpi_pt.studies.search.blocks import weld
 from mpi_pt.studies.search.cascade import Cascade
 from mpi_pt.studies.search.stages import Stage, Staging, stages
@@ -121,7 +123,27 @@ def test_a_target_or_a_step_limit_ends_a_run_early(tmp_path):
         ({"model": SQUARE | {"plaquette": 0.2}}, "plaquette"),
     ],
 )
-def test_a_stated_protocol_is_kept_or_the_conflict_named(stated, cause):
+def test_a_stated_protocol_is_kept_or_the_conflict_named(tmp_path, stated, cause):
     assert not strategy_of({"model": SQUARE} | stated).staging
     with pytest.raises(mpi_pt.InputError, match=cause):
-        strategy_of({"model": SQUARE, "search": FORCED} | stated)
+        search({"model": SQUARE, "search": FORCED} | stated, output=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_compare_renormalises_only_the_protocols_that_ask(tmp_path):
+    def compare(*protocols):
+        options = {"goal": "ground_state", "budget": "steps", "protocols": protocols}
+        config = {"model": SQUARE, "search": {"hits": 2, "margin": 1}, "compare": options}
+        return mpi_pt.compare(config, output=tmp_path, quiet=True)[20]
+
+    found = compare({"label": "sites"}, {"label": "blocks", "search": {"renormalise": True}})
+    assert found["blocks"].temperatures == strategy_of({"model": SQUARE}).temperatures != found["sites"].temperatures
+    with pytest.raises(mpi_pt.InputError, match=r"protocol 'both'.*`moves`"):
+        compare({"label": "both", "moves": ["bkl"], "search": {"renormalise": True}})
+
+
+def test_ranks_share_out_renormalising_searches_and_never_team_up_on_one():
+    workload = strategy_of({"model": SQUARE | {"size": 96}}).workload
+    tasks = [Task(BatchId(size, 0, 0), workload, 100, divisible=False) for size in (95, 96)]
+    assert workload.best_team(2) == 2
+    assert [ranks for _, ranks in assign(tasks, 2, None)] == [ranks for _, ranks in assign(tasks, 2, 2)] == [(0,), (1,)]

@@ -224,7 +224,7 @@ def test_searches_keep_apart_from_each_other_and_from_a_run(tmp_path):
     sampled = mpi_pt.run(config, output="out", quiet=True).to_json()
     assert search(config | {"seed": 2}, output="out").directory != first.directory
     assert search(config, output="out", export=True).to_json() == first.to_json()
-    assert mpi_pt.load("out").to_json() == sampled
+    assert mpi_pt.load("out").to_json() == sampled and str(first.directory) in mpi_pt.status("out").searches
     (found,) = first.results
     exported = mpi_pt.read_instance(first.directory / "L6/sample0.txt", "physics").model
     assert exported.energy(np.loadtxt(found.spin_files[0])[:, 1]) == pytest.approx(found.energies[0])

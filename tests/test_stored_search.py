@@ -36,9 +36,9 @@ def test_a_stored_search_is_read_and_finished(tmp_path, version, name):
     shutil.unpack_archive(archive(version), tmp_path, filter="data")
     (folder,) = (tmp_path / name).glob("search-*")
     assert {entry.measured for entry in SearchFolder(folder).index().values()} == {0, 1}
-    assert [shard.count for shard in mpi_pt.status(folder).shards] == [2, 2]
+    assert [shard.fraction for shard in mpi_pt.status(folder).shards] == {1: [None, None], 2: [1, 0]}[version]
     resumed, whole = search(name, tmp_path), json.loads((tmp_path / f"{name}.json").read_text())
-    assert resumed.complete and resumed.directory == folder
+    assert resumed.complete and resumed.directory == folder and not mpi_pt.status(folder).sizes[0].missing
     assert resumed.results[0].energies == pytest.approx(whole["energies"], rel=1e-12)
     assert resumed.results[0].records["steps"].tolist() == whole["steps"]
 

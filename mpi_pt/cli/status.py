@@ -28,18 +28,16 @@ def execute(args: argparse.Namespace) -> None:
         (
             f"{shard.index}/{shard.count}",
             shard.state,
-            f"{shard.fraction:.0%}",
+            "?" if shard.fraction is None else f"{shard.fraction:.0%}",
             "" if shard.seconds_left is None else str(timedelta(seconds=round(shard.seconds_left))),
         )
         for shard in found.shards
     ]
     show(Table("Shards", ("shard", "state", "done", "time left"), shards))
     sizes = [(str(size.size), f"{size.finished} of {size.samples}", _gaps(size.missing)) for size in found.sizes]
-    note = (
-        "complete"
-        if found.collected
-        else "finished; repeat the command to collect the results"
-        if found.complete
-        else ""
-    )
-    show(Table("Samples", ("size", "finished", "missing"), sizes, [note] if note else []))
+    notes = [f"There is also a search, which is not shown here: {path}" for path in found.searches]
+    if found.complete:
+        notes.insert(0, "complete" if found.collected else "finished; repeat the command to collect the results")
+    if not sizes:
+        notes.append("The samples are listed here once the search has been started, or repeated, with this release.")
+    show(Table("Samples", ("size", "finished", "missing"), sizes, notes))

@@ -108,7 +108,7 @@ class Config(Section):
     )
     steps: Steps = Field(default_factory=Steps, description="How long to simulate.")
     record: Record = Field(default_factory=Record, description="What is stored.")
-    search: Search = Field(default_factory=Search, exclude=True, description="When `ground-state` stops.")
+    search: Search = Field(default_factory=Search, exclude=True, description="How `ground-state` searches.")
     compare: Comparison = Field(default_factory=Comparison, exclude=True, description="What `compare` runs.")
     seed: Annotated[Integer, between(0, limits.MAX_SEED)] = Field(
         default=1, description="Keys the disorder and the noise."

@@ -56,6 +56,7 @@ class Task(NamedTuple):
     batch: BatchId
     workload: Workload
     steps: int  # expected
+    divisible: bool = True  # among the ranks of a team
 
 
 def assign(tasks: Sequence[Task], ranks: int, ranks_per_ladder: int | None) -> list[tuple[Task, tuple[int, ...]]]:
@@ -68,7 +69,9 @@ def assign(tasks: Sequence[Task], ranks: int, ranks_per_ladder: int | None) -> l
     sized = []
     for task in tasks:
         size = task.batch.size
-        if ranks_per_ladder:
+        if not task.divisible:
+            team = 1
+        elif ranks_per_ladder:
             team = min(ranks_per_ladder, ranks, task.workload.temperatures)
         else:
             team = task.workload.best_team(ranks // leftover[size]) if left[size] <= leftover[size] else 1

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,7 +33,7 @@ class ShardStatus:
     index: int
     count: int
     state: Literal["live", "stopped", "finished", "not started"]
-    fraction: float  # as a live job reports it, or else the share of the work that is saved
+    fraction: float | None  # as a live job reports it, or the share of the work (of a search: samples) that is saved
     seconds_left: float | None
 
 
@@ -43,6 +43,7 @@ class Status:
     collected: bool  # and results.h5 or ground_states.h5 holds them
     sizes: list[SizeStatus]
     shards: list[ShardStatus]
+    searches: tuple[str, ...] = ()  # the folders of those beside a run, which this says nothing about
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -64,7 +65,7 @@ def status(directory: str | os.PathLike[str]) -> Status:
     folder = Folder(directory)
     searches = sorted(path.parent for path in folder.path.glob("search-*/search.json"))
     if not searches or folder.manifest():
-        return _run_status(folder)
+        return replace(_run_status(folder), searches=tuple(map(str, searches)))
     if len(searches) > 1:
         raise InputError(f"{folder.path} holds several searches. Name one: {', '.join(map(str, searches))}")
     return _search_status(SearchFolder(searches[0]))
@@ -94,7 +95,10 @@ def _search_status(folder: SearchFolder) -> Status:
         for each, done in zip(poolings, finished, strict=True)
     ]
     planned = collected or bool(poolings)
-    return Status(planned and saved == total, collected, sizes, _shards(folder, live, saved, total, planned))
+    shards = _shards(folder, live, saved, total, planned)
+    if not planned:  # it is still choosing its ladders, or is in format 1 and has not been resumed
+        shards = [shard if shard.state == "live" else replace(shard, fraction=None) for shard in shards]
+    return Status(planned and saved == total, collected, sizes, shards)
 
 
 def _run_status(folder: Folder) -> Status:

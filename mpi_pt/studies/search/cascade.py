@@ -22,7 +22,7 @@ _NO_CEILING = np.array([np.inf])
 
 
 class Cascade:
-    """Stands in for a Heat. It is too small to share, so each rank of a team makes all of it."""
+    """Stands in for a Heat, on a lone rank."""
 
     runs, shares_noise = 1, False
 

@@ -12,6 +12,7 @@ from mpi_pt.config.schema import Config
 from mpi_pt.errors import InputError
 from mpi_pt.replicas.graph import Graph
 from mpi_pt.studies.planning import model_graphs
+from mpi_pt.studies.search.stages import check_renormalising
 
 Sources = ConfigSource | Sequence[str | os.PathLike[str]]
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
@@ -21,10 +22,6 @@ class Problem(NamedTuple):
     name: str  # unique in the search, and fit for a file name
     config: Config
     graph: Graph
-
-    def renormalising(self, renormalise: bool | None) -> "Problem":
-        search = self.config.search.model_copy(update={"renormalise": renormalise})
-        return self._replace(config=self.config.model_copy(update={"search": search}))
 
 
 def load_problems(
@@ -43,6 +40,7 @@ def load_problems(
     ]
     for problem in problems:
         _check_target(problem)
+        check_renormalising(problem.config)
     if max(Counter(problem.name.casefold() for problem in problems).values()) > 1:
         problems = [problem._replace(name=f"{k}-{problem.name}") for k, problem in enumerate(problems)]
     return problems

@@ -21,6 +21,7 @@ from mpi_pt.studies.search.naming import name_search
 from mpi_pt.studies.search.pool import Pool
 from mpi_pt.studies.search.problems import Problem, Sources, load_problems
 from mpi_pt.studies.search.results import Found, GroundStates
+from mpi_pt.studies.search.stages import without_renormalising
 from mpi_pt.studies.search.strategy import Strategy, choose_strategy
 
 
@@ -57,8 +58,10 @@ def ground_state(
         problems = world.on_all(lambda: load_problems(source, convention, overrides, output))
         if export and problems[0].config.model.plaquette:
             raise InputError("export: an instance file holds bonds and fields, and this model has a plaquette term")
-        path, description, renormalise = world.on_leader(lambda: name_search(problems))
-        folder, problems = SearchFolder(path), [problem.renormalising(renormalise) for problem in problems]
+        path, description, plain = world.on_leader(lambda: name_search(problems))
+        if plain:
+            problems = [problem._replace(config=without_renormalising(problem.config)) for problem in problems]
+        folder = SearchFolder(path)
         with claimed(job, folder, chosen.shard, world.on_leader(folder.array)) as array:
             world.on_leader(lambda: folder.describe(description, array, job.shard))
             found = search(job, folder, problems)
@@ -96,7 +99,12 @@ def _work(job: Job, folder: SearchFolder, shares: dict[BatchId, _Share]) -> None
     index = job.world.on_leader(folder.index)
     finished = {batch: index[batch] for batch in shares if batch in index and index[batch].measured}
     tasks = [
-        Task(batch, strategy.workload, math.ceil(strategy.margin * len(samples) / strategy.workload.samples))
+        Task(
+            batch,
+            strategy.workload,
+            math.ceil(strategy.margin * len(samples) / strategy.workload.samples),
+            not strategy.staging,
+        )
         for batch, (_, strategy, samples) in shares.items()
         if batch not in finished
     ]

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpi_pt.config.schema import Config
+from mpi_pt.errors import InputError
 from mpi_pt.kernels.structs import round_up
 from mpi_pt.kernels.vector import LANES
 from mpi_pt.replicas.graph import Graph
@@ -39,14 +41,39 @@ class Staging(NamedTuple):
         return self.parents * len(_QUENCH)
 
 
-def renormalising_pays(graph: Graph) -> bool:
+def check_renormalising(config: Config) -> None:
+    if config.search.renormalise and (obstacle := _obstacle(config)):
+        raise InputError(f"search.renormalise: cannot be combined with {obstacle}")
+
+
+def without_renormalising(config: Config) -> Config:
+    return config.model_copy(update={"search": config.search.model_copy(update={"renormalise": False})})
+
+
+def _obstacle(config: Config) -> str | None:
+    """Renormalising runs make their own choices, so any that the config states rule them out."""
+    obstacles = {
+        "`moves`": "moves" in config.model_fields_set,
+        "`temperatures`": config.temperatures is not None,
+        f"`kernel: {config.kernel}`": config.kernel not in ("auto", "floats"),
+        f"`schedule: {config.schedule}`": config.schedule != "sweep",
+        "a plaquette term": bool(config.model.plaquette),
+    }
+    return next((name for name, present in obstacles.items() if present), None)
+
+
+def _renormalising_pays(graph: Graph) -> bool:
     """Equal couplings run far faster on bits, and their many loose spins leave little to weld."""
     if graph.ensemble.common_strength is not None or mean_degree(graph) > _DENSEST:
         return False
     return graph.spins >= (350 if is_sparse(graph) else 700)
 
 
-def choose_staging(graph: Graph) -> Staging:
+def choose_staging(config: Config, graph: Graph) -> Staging | None:
+    """None for plain runs."""
+    wanted = config.search.renormalise
+    if _obstacle(config) or not (_renormalising_pays(graph) if wanted is None else wanted):
+        return None
     if is_sparse(graph):
         return Staging(12, 4, int(np.clip(graph.spins // 2, 64, 1024)))
     return Staging(16, 8, int(np.clip(graph.spins, 64, 4096)))

@@ -9,7 +9,6 @@ from mpi_pt.config.moves import Houdayer, Metropolis, MoveOptions, SingleSpin
 from mpi_pt.config.schema import Config
 from mpi_pt.engine.job import Job
 from mpi_pt.engine.schedule import Workload
-from mpi_pt.errors import InputError
 from mpi_pt.kernels.bitslices import WORD_BITS
 from mpi_pt.kernels.vector import LANES, WORDS
 from mpi_pt.replicas.graph import Graph
@@ -18,7 +17,7 @@ from mpi_pt.studies.amounts import plan_moves
 from mpi_pt.studies.layout import choose_layout
 from mpi_pt.studies.planning import draft_plan, refuse_beyond_memory, workload
 from mpi_pt.studies.search.ladder import is_sparse, search_ladder
-from mpi_pt.studies.search.stages import Staging, block_temperatures, choose_staging, renormalising_pays
+from mpi_pt.studies.search.stages import Staging, block_temperatures, choose_staging
 
 _SHARED_FROM = 22  # samples in a heat that keeps runs apart; with fewer, three runs each on independent noise do more
 _LONE_BITS_SPINS = 4096  # a larger lone sample gains more from a few long runs than from 64 short ones
@@ -111,7 +110,7 @@ class Strategy:
 
 def choose_strategy(job: Job, config: Config, graph: Graph, runs_apart: bool = False) -> Strategy:
     """Collective. Pilots run only for a ladder or moves that the config asks to have tuned."""
-    staging = choose_staging(graph) if job.world.on_all(lambda: _renormalises(config, graph)) else None
+    staging = choose_staging(config, graph)
     kernel = "floats" if staging else _kernel(config, graph)
     if "moves" not in config.model_fields_set:
         config = config.model_copy(update={"moves": (_METROPOLIS,) if staging else _moves(graph, kernel)})
@@ -152,23 +151,6 @@ def choose_strategy(job: Job, config: Config, graph: Graph, runs_apart: bool = F
         staging,
         runs_apart,
     )
-
-
-def _renormalises(config: Config, graph: Graph) -> bool:
-    """Such runs make their own choices, so any that the config states rule them out."""
-    obstacles = {
-        "`moves`": "moves" in config.model_fields_set,
-        "`temperatures`": config.temperatures is not None,
-        f"`kernel: {config.kernel}`": config.kernel not in ("auto", "floats"),
-        f"`schedule: {config.schedule}`": config.schedule != "sweep",
-        "a plaquette term": len(graph.plaquettes) > 0,
-    }
-    obstacle = next((name for name, present in obstacles.items() if present), None)
-    if config.search.renormalise is None:
-        return not obstacle and renormalising_pays(graph)
-    if config.search.renormalise and obstacle:
-        raise InputError(f"search.renormalise: cannot be combined with {obstacle}")
-    return config.search.renormalise
 
 
 def _kernel(config: Config, graph: Graph) -> str:

@@ -16,6 +16,7 @@ from mpi_pt.replicas.graph import Graph
 from mpi_pt.studies.search.results import Found
 from mpi_pt.studies.search.runs import load_kernels, whole_runs
 from mpi_pt.studies.search.searching import ground_state
+from mpi_pt.studies.search.stages import check_renormalising, without_renormalising
 from mpi_pt.studies.search.strategy import Strategy, choose_strategy
 
 _USUAL: tuple[dict[str, Any], ...] = (
@@ -23,7 +24,7 @@ _USUAL: tuple[dict[str, Any], ...] = (
     {"label": "ape_b", "exchange": {"kind": "ape_b", "reach": 4}},
     {"label": "bkl", "moves": ["bkl"]},
 )
-_PACING_SHARE = 25
+_PACING_SHARE, _REPACINGS = 25, 3
 _TRIAL = 2**32 - 1  # in the keys of heats, where a search has a sample's index
 
 
@@ -54,11 +55,13 @@ def _protocols(config: Config, graphs: dict[int, Graph]) -> dict[str, Config]:
     configs = protocol_configs(config, config.compare.protocols or _USUAL)
     for label, each in configs.items():
         try:
+            check_renormalising(each)
             for graph in graphs.values():
                 refuse_unsupported(each, graph.ensemble)
         except InputError as error:
             raise InputError(f"protocol '{label}': {error}") from None
-    return configs
+    # Else protocols would differ in more than they state, since stating moves or a ladder rules renormalising out.
+    return {label: each if each.search.renormalise else without_renormalising(each) for label, each in configs.items()}
 
 
 def _compare_size(job: Job, config: Config, configs: dict[str, Config], reference: Found) -> SizeSuccess:
@@ -118,7 +121,12 @@ def _affordable(strategy: Strategy, couplings: np.ndarray, runs: int, seconds: f
     """The length of run at which all the runs take about so many seconds."""
     own, length = couplings[: strategy.width], 1
     load_kernels(strategy, own)
-    heats = len(_heats(strategy, len(couplings), runs))
+    heat_seconds = seconds / len(_heats(strategy, len(couplings), runs))
     while (spent := _timed(strategy, own, np.zeros(len(own)), length, 0)[0]) < seconds / _PACING_SHARE:
         length *= 2
-    return max(1, int(length * seconds / heats / spent))
+    for _ in range(_REPACINGS):  # shorter runs spend more of their time on setting up
+        if spent <= heat_seconds:
+            break
+        length = max(1, int(length * heat_seconds / spent))
+        spent = _timed(strategy, own, np.zeros(len(own)), length, 0)[0]
+    return max(1, int(length * heat_seconds / spent))
