@@ -46,7 +46,7 @@ def cubic(size, couplings):
 
 
 CASES = {
-    "pm8": Case(cubic(8, "bimodal"), 63, 128, 1000, (0.6, 2.0), 80),
+    "pm8": Case(cubic(8, "bimodal"), 255, 128, 1000, (0.6, 2.0), 80),
     "pm10": Case(cubic(10, "bimodal"), 15, 32, 10_000, (0.6, 2.0), 16),
     "pm12": Case(cubic(12, "bimodal"), 7, 32, 10_000, (0.6, 2.0), 24),
     "gauss6": Case(cubic(6, "gaussian"), 15, 48, 1000, (0.6, 12.0), 60),

@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import curve_fit
 
 import mpi_pt
 from mpi_pt.analysis.style import PANEL, Plot, band, legend
@@ -16,8 +17,7 @@ from mpi_pt.config.protocols import protocol_configs
 HERE, OUTPUT, SPINS = Path(__file__).parent, Path("runs/paper-ground-states"), 512
 RUNS = {7: 10, 8: 28, 10: 20}  # of each sample; the paper has hundreds
 SHORTENED = {7: 4, 8: 8, 10: 4}  # its runs are this many times longer
-SAMPLES = {(3, 4, 5, 6): 16_384, (7, 8): 4096, (9, 10): 1024}
-FITTED_FROM = {"isotropic": 4, "anisotropic": 7}  # below, unfrustrated loops along z add a term that is not L⁻³
+SAMPLES = {(3, 4, 5, 6): 16_384, (7, 8): 8192, (9, 10): 4096}
 LIMITS = {"Pál": -1.7863, "Hartmann": -1.7876}
 
 
@@ -70,9 +70,28 @@ def figure10(args):
     return figure
 
 
+def isotropic(size, limit, slope, exponent=3):
+    return limit + slope * size**-exponent
+
+
+def anisotropic(size, limit, slope, amplitude, length):
+    """The closed lines along z are all unfrustrated, which lowers the energy of small lattices."""
+    return isotropic(size, limit, slope) + amplitude * np.exp(-size / length)
+
+
+def fit(form, start, sizes, mean, error):
+    """From L = 4. A form's parameters beyond those in `start` keep their defaults."""
+    sizes, mean, error = (values[sizes >= 4] for values in (sizes.astype(float), mean, error))
+    best, covariance = curve_fit(form, sizes, mean, start, error, absolute_sigma=True)
+    misfit = np.sum(((form(sizes, *best) - mean) / error) ** 2)
+    print(" ", *map(with_error, best, np.sqrt(np.diag(covariance))), f"χ² {misfit:.1f} for {len(sizes) - len(best)}")
+    return best
+
+
 def figure14(args):
     figure, whole, close = pair()
-    for k, model in enumerate(FITTED_FROM):
+    for k, (form, start) in enumerate([(isotropic, (-1.8, 3, 3)), (anisotropic, (-1.8, 3, -1, 1))]):
+        model = form.__name__
         found = [
             each
             for sizes, samples in SAMPLES.items()
@@ -85,15 +104,14 @@ def figure14(args):
         ]
         sizes = np.array([each.problem.graph.ensemble.size for each in found])
         mean, error = np.transpose([each.energy_per_spin for each in found])
-        fitted = sizes >= FITTED_FROM[model]
-        line, covariance = np.polyfit(sizes[fitted] ** -3.0, mean[fitted], 1, w=1 / error[fitted], cov="unscaled")
-        misfit = np.sum(((np.polyval(line, sizes**-3.0) - mean) / error)[fitted] ** 2)
         print(model, *map(with_error, mean, error), f"flagged {sum(len(each.flagged) for each in found)}")
-        print(f"  limit {with_error(line[1], covariance[1, 1] ** 0.5)}, χ² {misfit:.1f} for {fitted.sum() - 2}")
+        if form is isotropic:
+            fit(form, start[:2], sizes, mean, error)
+        best, smooth = fit(form, start, sizes, mean, error), np.geomspace(5, 200)
         look = {"fmt": "os"[k], "color": f"C{k}", "markersize": 3, "capsize": 2, "label": model}
         whole.errorbar(sizes, mean, error, **look)
         close.errorbar(sizes[sizes >= 5] ** -3.0, mean[sizes >= 5], error[sizes >= 5], **look)
-        close.plot(ends := [0, max(5, FITTED_FROM[model]) ** -3], np.polyval(line, ends), color=f"C{k}", linewidth=0.8)
+        close.plot(smooth**-3, form(smooth, *best), color=f"C{k}", linewidth=0.8)
     for (name, limit), dashes in zip(LIMITS.items(), ("--", ":"), strict=True):
         for panel in whole, close:
             panel.axhline(limit, color="0.4", linestyle=dashes, linewidth=0.8, label=name)

@@ -111,14 +111,15 @@ class Struct:
         dataclass(frozen=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
-        members, signature, slots = vars(self), [type(self)], array("q")
+        members, signature, slots = vars(self), [type(self)], list[int]()
         for value in members.values():
             mark, values = _describe(value)
             signature.append(mark)
-            slots.extend(values)
+            slots += values
         if (key := tuple(signature)) not in _struct_types:
             _struct_types[key] = _struct_type(type(self), members)
-        members.update(kind=_struct_types[key], address=slots.buffer_info()[0], _memory=slots)
+        memory = array("q", slots)
+        members.update(kind=_struct_types[key], address=memory.buffer_info()[0], _memory=memory)
 
 
 def _describe(value: Any) -> tuple[Any, tuple[int, ...]]:
