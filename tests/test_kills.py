@@ -64,7 +64,9 @@ def kill_a_run(config, ranks, chance):
             wait_until(lambda: all(map(has_ended, family[1:])), seconds=20)
         finally:
             kill(family)
-        assert "mpi-pt:" not in (errors := job.outcome()[1]) and "Traceback" not in errors
+        # MPI raises in a rank that is copying a large message from a killed one. Nothing else may be reported.
+        rest, *reports = (errors := job.outcome()[1]).split("mpi-pt:")
+        assert "Traceback" not in rest and all("\nmpi4py.MPI.Exception" in report for report in reports), errors
     return not (output / "results.h5").exists()
 
 
