@@ -43,13 +43,12 @@ def new_bits(ladders: Ladders, sites: int, couplings: np.ndarray, strength: floa
     team_words = room[:-SLACK].reshape(-1, sites, WORDS)
     index = np.concatenate([WORDS * first + np.arange(n) for first, n in zip(vector_bounds, word_counts, strict=False)])
     rank = int(np.searchsorted(slot_bounds, ladders.first_slot))
-    lanes_of = np.uint64(2**ladders.pairs - 1) << np.arange(
-        0, ladders.units, ladders.pairs, dtype=np.uint64
-    )  # a sample
+    first_lanes = np.arange(0, ladders.units, ladders.pairs, dtype=np.uint64)
+    sample_lanes = np.uint64(2**ladders.pairs - 1) << first_lanes
     return Bits(
         words=team_words[vector_bounds[rank] : vector_bounds[rank + 1]],
         own_words=int(word_counts[rank]),
-        negative=np.einsum("s,sb->b", lanes_of, couplings < 0),
+        negative=np.einsum("s,sb->b", sample_lanes, couplings < 0),
         strength=strength,
         team_words=team_words,
         vector_bounds=vector_bounds,

@@ -9,6 +9,7 @@ import numpy as np
 
 from mpi_pt.kernels.vector import WORDS
 from mpi_pt.replicas.graph import Graph
+from mpi_pt.studies.pilots import rounded
 
 _SPARSE_DEGREE = 4.5
 _WIDEST_RATIO, _WIDEST_STEP = 1e6, 1.6  # between the ends, and between neighbours where weak terms stretch the ladder
@@ -46,7 +47,7 @@ def search_ladder(graph: Graph) -> tuple[float, ...]:
         ladder = np.geomspace(coldest, hottest, _whole_vectors(wanted + math.log(usual / coldest, _WIDEST_STEP) + 4))
     else:
         ladder = np.linspace(math.sqrt(coldest), math.sqrt(hottest), _whole_vectors(wanted)) ** 2
-    return tuple(float(f"{value:.4g}") for value in ladder)  # rounding hides the last bits, which vary by machine
+    return rounded(ladder, 4)
 
 
 def _whole_vectors(count: float) -> int:

@@ -10,6 +10,7 @@ from mpi_pt.errors import InputError
 from mpi_pt.kernels.structs import round_up
 from mpi_pt.kernels.vector import LANES
 from mpi_pt.replicas.graph import Graph
+from mpi_pt.studies.pilots import rounded
 from mpi_pt.studies.search.ladder import is_sparse, mean_degree
 
 _DENSEST = 7.0  # bonds a site, beyond which few neighbours agree
@@ -103,7 +104,7 @@ def block_temperatures(ladder: tuple[float, ...]) -> tuple[float, ...]:
     """The sites' ladder, stretched over a whole number of vectors."""
     places = np.linspace(0, 1, round_up(len(ladder), LANES))
     logarithms = np.interp(places, np.linspace(0, 1, len(ladder)), np.log(ladder))
-    return tuple(float(f"{value:.4g}") for value in np.exp(logarithms) * np.geomspace(*_STRETCH, len(places)))
+    return rounded(np.exp(logarithms) * np.geomspace(*_STRETCH, len(places)), 4)
 
 
 def quench_temperatures(block_ladder: tuple[float, ...]) -> tuple[float, ...]:

@@ -57,9 +57,12 @@ class Strategy:
     @property
     def margin(self) -> float:
         """The steps that must follow a sample's first hit."""
-        equal = self.graph.ensemble.common_strength is not None
-        usual = min(max(_MARGIN, self.graph.spins), _DEGENERATE_MARGIN) if equal else _MARGIN
-        usual = _RENORMALISING_MARGIN if self.staging else usual
+        if self.staging:
+            usual = _RENORMALISING_MARGIN
+        elif self.graph.ensemble.common_strength is not None:
+            usual = min(max(_MARGIN, self.graph.spins), _DEGENERATE_MARGIN)
+        else:
+            usual = _MARGIN
         return (self.config.search.margin or usual) * self.first_steps
 
     @property
@@ -124,8 +127,10 @@ def choose_strategy(job: Job, config: Config, graph: Graph, runs_apart: bool = F
         temperatures = tune_ladder(job, config, graph)
     rows = len(temperatures) * copies
     moves = plan_moves(job, config, graph, temperatures)
-    if staging or kernel == "bits":
-        pairs, width = 1, 1 if staging else WORD_BITS
+    if staging:
+        pairs, width = 1, 1
+    elif kernel == "bits":
+        pairs, width = 1, WORD_BITS
     else:
         pairs = min(range(1, 5), key=lambda pairs: -(-rows * pairs // LANES) / pairs) if kernel == "floats" else 1
         width = max(1, min(WORD_BITS, _HEAT_ATTEMPTS // (rows * pairs * graph.spins)))

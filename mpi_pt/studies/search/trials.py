@@ -88,7 +88,7 @@ def _compare_size(job: Job, config: Config, configs: dict[str, Config], referenc
 
 
 def make_runs(job: Job, strategy: Strategy, couplings: np.ndarray, ground: np.ndarray, runs: int, length: int) -> Runs:
-    """Collective. That many runs of each sample. Energies above `ground` are given as infinite."""
+    """Collective. That many runs of each sample. Energies above `ground` may be given as infinite."""
     heats = _heats(strategy, len(couplings), runs)
     for own in heats[0][0], heats[-1][0]:
         load_kernels(strategy, couplings[own])
