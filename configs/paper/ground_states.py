@@ -18,7 +18,7 @@ from mpi_pt.studies.compare.figures import comparison_figures
 HERE, OUTPUT, SPINS = Path(__file__).parent, Path("runs/paper-ground-states"), 512
 RUNS = {7: 10, 8: 28, 10: 20}  # of each sample; the paper has hundreds
 SHORTENED = {7: 4, 8: 8, 10: 4}  # its runs are this many times longer
-SAMPLES = {(3, 4, 5, 6): 16_384, (7, 8): 8192, (9, 10): 4096}
+SAMPLES = {3: 16_384, 4: 16_384, 5: 16_384, 6: 8192, 7: 4096, 8: 2048, 10: 512, 12: 128}
 LIMITS = {"Pál": -1.7863, "Hartmann": -1.7876}
 
 
@@ -93,16 +93,9 @@ def figure14(args):
     figure, whole, close = pair()
     for k, (form, start) in enumerate([(isotropic, (-1.8, 3, 3)), (anisotropic, (-1.8, 3, -1, 1))]):
         model = form.__name__
-        found = [
-            each
-            for sizes, samples in SAMPLES.items()
-            for each in mpi_pt.ground_state(
-                HERE / f"figure14-{model}.yaml",
-                # A rare miss by one level shifts the mean less than its error, so a shorter margin will do.
-                overrides=[f"model.size={list(sizes)}", f"samples={samples}", "search={margin: 32, hits: 4}"],
-                output=OUTPUT / "figure14",
-            ).results
-        ]
+        overrides = [f"model.size={list(SAMPLES)}", f"samples={SAMPLES}"]
+        config = HERE / f"figure14-{model}.yaml"
+        found = mpi_pt.ground_state(config, overrides=overrides, output=OUTPUT / "figure14").results
         sizes = np.array([each.problem.graph.ensemble.size for each in found])
         mean, error = np.transpose([each.energy_per_spin for each in found])
         print(model, *map(with_error, mean, error), f"flagged {sum(len(each.flagged) for each in found)}")
