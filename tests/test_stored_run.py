@@ -24,6 +24,8 @@ CONFIG = {
     "record": {"time_bins": 2, "histogram_bins": 4},
 }
 EXTENDED = CONFIG | {"samples": 70}
+SCAN_ARCHIVE = Path(__file__).with_name("stored_scan_1.tar.xz")
+SCAN = CONFIG | {"scan": {"model.couplings.p": [0.1, 0.2]}}
 
 
 def assert_same_averages(results, path):
@@ -69,6 +71,20 @@ def test_an_annotated_archive_is_checked_and_extended(tmp_path, version):
         assert file.attrs["paper"] == "figure 3" and (file["L4/q2"][:64] == first).all()
 
 
+def test_the_stored_scan_is_read_and_gains_a_point(tmp_path):
+    shutil.unpack_archive(SCAN_ARCHIVE, tmp_path, filter="data")
+    assert_same_averages(mpi_pt.load(tmp_path)[0.2], tmp_path / "second.json")
+    scan = mpi_pt.run(SCAN, overrides=["scan.model.couplings.p=[0.3]"], output=tmp_path, quiet=True)
+    assert scan.complete and [point["model.couplings.p"] for point in scan.points] == [0.1, 0.2, 0.3]
+    assert_same_averages(scan[0.2], tmp_path / "second.json")
+
+
+def store_scan():
+    with tempfile.TemporaryDirectory() as output:
+        Path(output, "second.json").write_text(mpi_pt.run(SCAN, output=output)[0.2].to_json())
+        shutil.make_archive(str(SCAN_ARCHIVE).removesuffix(".tar.xz"), "xztar", output)
+
+
 def store_run():
     """64 finished samples, then a checkpoint of the next batch, and the analyses of undisturbed runs."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -83,3 +99,4 @@ def store_run():
 
 if __name__ == "__main__":
     store_run()
+    store_scan()
