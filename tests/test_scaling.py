@@ -190,6 +190,12 @@ def test_the_data_alone_refuse_a_crossing_where_the_curves_level_off():
         assert found.phase == ("unidentified" if resolved else None) and np.isnan(found.eta.mean)
 
 
+def test_a_frustrated_magnet_in_which_only_q_crosses_is_not_called_a_ferromagnet():
+    found = mpi_pt.fss(*scaling_runs(0, p=0.24, **QUIET))
+    assert found.phase == "unidentified" and np.isnan(found.eta.mean) and "cannot tell" in found.warnings[0]
+    assert abs(found.tc.mean - TC) < 3 * found.tc.error
+
+
 def test_a_disordered_ferromagnet_whose_m_fades_where_q_orders_is_a_glass():
     runs = list(scaling_runs(0, p=0.24, **QUIET))
     for run in runs:

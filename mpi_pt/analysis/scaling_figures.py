@@ -8,7 +8,7 @@ import numpy as np
 from mpi_pt.analysis.observables import OBSERVABLES
 from mpi_pt.analysis.report.style import Plot, band, legend, look, panels
 from mpi_pt.analysis.scaling.along.lines import ModelRuns, natural_lines
-from mpi_pt.analysis.scaling.along.multicritical import multicritical
+from mpi_pt.analysis.scaling.along.multicritical import Multicritical, multicritical
 from mpi_pt.analysis.scaling.along.output import Threshold
 from mpi_pt.analysis.scaling.collapse import WINDOW, scaling_variable
 from mpi_pt.analysis.scaling.curves import summarize
@@ -18,6 +18,10 @@ from mpi_pt.analysis.tables import with_error
 LABELS = {name: definition.label for name, definition in OBSERVABLES.items()}
 LABELS |= {f"scaled_{order}2": rf"$N^x [\langle {order}^2 \rangle]$" for order in "mq"}
 LABELS |= {f"dlog_{name}": rf"$\partial_\beta \ln$ {LABELS[name]}" for name in ("abs_m", "m2")}
+_PHASE_LOOKS: dict[str, dict[str, Any]] = {
+    "spin-glass": {"markerfacecolor": "white", "linestyle": "--"},
+    "unidentified": {"marker": "x", "linestyle": ":"},
+}
 
 
 def _plain(text: str) -> str:
@@ -126,13 +130,15 @@ def effective_exponents(scaling: Transition) -> Plot:
     return figure
 
 
-def phase_diagram(scalings: Sequence[Transition]) -> Plot:
+def phase_diagram(scalings: Sequence[Transition], ends: Sequence[Multicritical] | None = None) -> Plot:
     """Tc against the option that varies. A star is a multicritical point, where the boundaries meet."""
     figure, (panel,) = panels(1, [result for scaling in scalings for result in scaling.results])
     of_model = {id(scaling.results[0]): scaling for scaling in scalings}
     lines = natural_lines([ModelRuns(list(scaling.results), []) for scaling in scalings])
+    known = {(end.key, end.label): end for end in ends or ()}
     for number, line in enumerate(lines):
-        style, end = look(number, len(lines) + 1, markersize=4), multicritical(line)
+        style = look(number, len(lines) + 1, markersize=4)
+        end = multicritical(line) if ends is None else known.get((line.key, line.label))
         boundaries: dict[str, list[tuple[float, ...]]] = {}
         for value, model in zip(line.values, line.models, strict=True):
             if (scaling := of_model[id(model.results[0])]).resolved:
@@ -140,11 +146,9 @@ def phase_diagram(scalings: Sequence[Transition]) -> Plot:
         has_own_key = sum(other.key == line.key for other in lines) == 1
         family = _plain(_short(line.key) if has_own_key else line.label) if len(lines) > 1 else ""
         for phase, points in boundaries.items():
-            own: dict[str, Any] = style | (
-                {"markerfacecolor": "white", "linestyle": "--"} if phase == "spin-glass" else {}
-            )
+            own = style | _PHASE_LOOKS.get(phase, {})
             panel.errorbar(*np.transpose(points), label=f"{family}: {phase}" if family else phase, **own)
-            if end:
+            if end and phase != "unidentified":
                 nearest = min(points, key=lambda point: abs(point[0] - end.value.mean))
                 own["marker"] = ""
                 panel.plot([nearest[0], float(end.value.mean)], [nearest[1], float(end.temperature.mean)], **own)

@@ -75,8 +75,9 @@ def analyze(as_json: bool, directory: str, show: str = "", csv: str = "") -> Non
 def fss(as_json: bool, directories: list[str], **options: Any) -> None:
     """Find Tc, or the critical value of an option, and the critical exponents by finite-size scaling."""
     from mpi_pt.analysis.scaling.along.output import multicritical_table
-    from mpi_pt.analysis.scaling.fss import by_model, multicritical_among, transitions, with_samples
+    from mpi_pt.analysis.scaling.fss import multicritical_among, transitions
     from mpi_pt.analysis.scaling.output import summary_table
+    from mpi_pt.analysis.scaling.pooling import by_model, with_samples
 
     models = with_samples(by_model(directories))
     found: Sequence[Any] = transitions(models, **options)

@@ -32,6 +32,7 @@ class Job:
     folder: Folder | None = None  # the output, where progress is reported and pilots keep checkpoints
     quiet: bool = False
     ladders: dict[Hashable, tuple[float, ...]] = field(default_factory=dict)  # that its pilots have tuned
+    tops: dict[Hashable, float] = field(default_factory=dict)  # of automatic ladders, which all sizes share
 
     def say(self, text: str) -> None:
         if self.world.leads and not self.quiet:

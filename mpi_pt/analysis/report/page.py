@@ -14,17 +14,9 @@ from mpi_pt.analysis import figures, scaling_figures
 from mpi_pt.analysis.report.style import Plot
 from mpi_pt.analysis.results import SizeResults, verdict_line
 from mpi_pt.analysis.scaling.along.output import multicritical_table
-from mpi_pt.analysis.scaling.fss import (
-    Scaling,
-    Source,
-    by_model,
-    listed,
-    multicritical_among,
-    transition,
-    transitions,
-    with_samples,
-)
+from mpi_pt.analysis.scaling.fss import Scaling, multicritical_among, transition, transitions
 from mpi_pt.analysis.scaling.output import summary_table, tables
+from mpi_pt.analysis.scaling.pooling import Source, by_model, listed, with_samples
 from mpi_pt.analysis.scaling.traits import traits_of
 from mpi_pt.analysis.tables import Table
 from mpi_pt.errors import InputError, StorageError
@@ -135,9 +127,9 @@ class _Writer:
         self.files.append(self._folder / name)
         return self.files[-1]
 
-    def figure(self, draw: Drawing, data: Any, prefix: str = "") -> str:
+    def figure(self, draw: Callable[..., Plot], *data: Any, prefix: str = "") -> str:
         """Saves it as PDF and PNG, and returns it as HTML, with the function's description as its caption."""
-        figure, png = draw(data), self.path(f"{prefix}{draw.__name__}.png")
+        figure, png = draw(*data), self.path(f"{prefix}{draw.__name__}.png")
         figure.savefig(png, dpi=DPI)
         figure.set_layout_engine("none")  # it is laid out now
         with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
@@ -160,7 +152,7 @@ class _Writer:
             summary,
             _table(parameters),
             _folded("The same in LaTeX", _element("pre", latex)),
-            *(self.figure(draw, data, prefix) for draw, data in _drawings(results, scaling)),
+            *(self.figure(draw, data, prefix=prefix) for draw, data in _drawings(results, scaling)),
             *([_folded("Crossings and fits", "".join(details))] if details else []),
             *(_folded(f"Observables at {each.label}", _table(each.table(each.scalar_observables))) for each in results),
         ]
@@ -188,11 +180,12 @@ def report(sources: Source | Sequence[Source], output: str | os.PathLike[str], *
             *details, summary = map(_table, found.tables())
             body += [summary, _folded("Crossings and fits", "".join(details))]
             if found.fit.ratios:
-                body.append(writer.figure(scaling_figures.threshold, found, f"line{i}_" if len(thresholds) > 1 else ""))
+                prefix = f"line{i}_" if len(thresholds) > 1 else ""
+                body.append(writer.figure(scaling_figures.threshold, found, prefix=prefix))
         if len(scaled := [scaling for scaling in scalings if scaling]) > 1:
-            ends = multicritical_among(models)
+            ends = multicritical_among([model for model, scaling in zip(models, scalings, strict=True) if scaling])
             body += map(_table, [summary_table(scaled), *([multicritical_table(ends)] if ends else [])])
-            body.append(writer.figure(scaling_figures.phase_diagram, scaled))
+            body.append(writer.figure(scaling_figures.phase_diagram, scaled, ends))
         for i, ((results, warnings), scaling) in enumerate(zip(models, scalings, strict=True), start=1):
             body += writer.model(results, scaling, warnings, f"model{i}_" if len(models) > 1 else "")
         page.write_text("\n".join([HEAD, *body, "</html>\n"]), encoding="utf-8", errors="replace")

@@ -38,6 +38,11 @@ class ScalingTraits:
     p: tuple[tuple[str, float], ...] = ()  # by direction, which places the model in a phase diagram
     notes: tuple[str, ...] = ()  # what a reader of the fits must know
 
+    @property
+    def random_signs(self) -> bool:
+        """Without them, disorder cannot turn a magnet into a glass."""
+        return any(0 < share < 1 for _, share in self.p)
+
 
 def traits_of(model: ModelConfig, plan: Plan | None = None) -> ScalingTraits:
     """The plan holds what was seen in the samples of a model that is not built in."""

@@ -35,12 +35,12 @@ def top_temperature(job: Job, config: Config, graph: Graph, lowest: float) -> fl
     """Collective. All sizes take that of the largest, so that they cover the same range."""
     model = config.model
     largest = max(model.size, default=graph.ensemble.size)
-    if (key := (digest(config), model.file, model.files, model.generator, largest)) not in job.ladders:
+    if (key := (digest(config), model.file, model.files, model.generator, largest)) not in job.tops:
         if largest != graph.ensemble.size:
             graph = job.world.on_all(lambda: model_graphs(config.changed(model=model.changed(size=largest))))[largest]
-        job.ladders[key] = (_narrowed(job, config, graph, lowest),)
-        job.say(f"local moves alone are fast from T = {job.ladders[key][0]:g}, which is the top of the ladder")
-    return job.ladders[key][0]
+        job.tops[key] = _narrowed(job, config, graph, lowest)
+        job.say(f"local moves alone are fast from T = {job.tops[key]:g}, which is the top of the ladder")
+    return job.tops[key]
 
 
 def _narrowed(job: Job, config: Config, graph: Graph, lowest: float) -> float:
