@@ -37,6 +37,7 @@ PROTOCOLS = {
     },
 }
 RESUMABLE = {name: settings | {"search": QUICK | {"steps": 2000}} for name, settings in PROTOCOLS.items()}
+RESUMABLE["crowded"] = {"model": PLANAR, "samples": 40, "search": QUICK | {"steps": 2000}}
 RESUMABLE["renormalising"] = {
     "model": PLANAR | {"size": 16},
     "samples": 2,
@@ -82,6 +83,7 @@ def random_file(path, spins, first=1, scale=1.0, fields=True):
         ({"lattice": "square", "size": 4, "couplings": "gaussian"}, 200),
         ({"lattice": "cubic", "size": 2, "couplings": "gaussian", "field": 0.3}, 100),
         ({"lattice": "square", "size": 3, "couplings": "bimodal", "plaquette": -0.4}, 50),
+        ({"lattice": "square", "size": 4, "couplings": "bimodal", "field": 0.3, "dilution": {"sites": 0.2}}, 70),
         ({"lattice": "chain", "size": 13, "couplings": "gaussian"}, 50),
     ],
 )
@@ -116,6 +118,14 @@ def test_runs_that_share_noise_are_never_taken_for_independent():
     assert (shared.records["runs"][0], shared.hits[0], apart.records["runs"][0]) == (1, 1, 64)
     strategy = replace(strategy_of(config), runs_apart=True)
     assert {pairs for pairs, shared in map(strategy.packing, range(1, 65)) if shared} == {1}
+
+
+@pytest.mark.parametrize(("model", "kernel"), [(PLANAR, "tables"), (CUBIC | {"field": 0.3}, "bits")])
+def test_a_crowd_shares_noise_only_between_samples(model, kernel):
+    strategy = strategy_of({"model": model, "samples": 64})
+    rounds = [(own.kernel, *own.packing(min(n, own.width))) for n in range(1, 65) for own in [strategy.for_waiting(n)]]
+    assert {(name, runs) for name, runs, shared in rounds if shared} == {(kernel, 1)} and rounds[0][0] == "floats"
+    assert not strategy_of({"model": model, "samples": 64, "noise": "independent"}).crowd_kernel
 
 
 @pytest.mark.parametrize("name", RESUMABLE)

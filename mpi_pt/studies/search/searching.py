@@ -170,6 +170,7 @@ def _restored(job: Job, problem: Problem, plan: SearchPlan) -> Strategy | Adapti
     choices = {name: _adapter(name).validate_python(value) for name, value in json.loads(plan.choices).items()}
     fresh = choose_strategy(job, problem.config, problem.graph, tuned=choices)
     config = fresh.config.changed(moves=choices.pop("move_options", fresh.config.moves))
+    choices.setdefault("crowd_kernel", None)  # since a checkpoint holds a round on the stored kernel
     return replace(fresh, config=config, **choices)
 
 

@@ -50,7 +50,7 @@ class SearchBatch:
             return 0
         wanted = np.maximum(self.strategy.margin - self.steps, self.steps / 4)[self.ending == SEARCHING].sum()
         made = self._running.step if self._running else 0
-        return max(self._length, int(wanted / len(self._active) / self.strategy.runs(len(self._active)))) - made
+        return max(self._length, int(wanted / len(self._active) / self._round.runs(len(self._active)))) - made
 
     def advance(self, steps: int) -> int:
         """Make up to this many steps of the present round."""
@@ -76,7 +76,8 @@ class SearchBatch:
 
     def _plan_round(self) -> None:
         """From the records alone, choose the samples that have had the fewest steps, and the length of their runs."""
-        waiting, strategy = np.flatnonzero(self.ending == SEARCHING), self.strategy
+        waiting = np.flatnonzero(self.ending == SEARCHING)
+        self._round = strategy = self.strategy.for_waiting(len(waiting))
         self._active = active = waiting[np.argsort(self.steps[waiting], kind="stable")[: strategy.width]]
         if len(active):
             runs, shared = strategy.packing(len(active))
@@ -91,7 +92,7 @@ class SearchBatch:
         key = (self.batch.size, self._first, self._rounds)
         coefficients, ceilings = self._coefficients[active], self.energy[active]
         earlier = self.spins[active[np.isfinite(ceilings)]]
-        strategy = self.strategy.for_round(self._rounds)
+        strategy = self._round.for_round(self._rounds)
         self._running = start_runs(strategy, self.team, coefficients, ceilings, key, self._length, earlier)
         self._round_seconds = self.team.leaders(time.perf_counter() - began)
         return self._running

@@ -48,7 +48,9 @@ def whole_runs(
 def load_kernels(strategy: Strategy, coefficients: np.ndarray) -> None:
     """Compile or fetch what the runs of these samples will need, so that search times leave that out."""
     steps = 2 if strategy.renormalisation else 0  # enough to reach the stage on blocks
-    for count in {1, min(len(coefficients), strategy.width)}:
-        if (shared := strategy.packing(count)[1]) not in strategy.loaded:
-            whole_runs(strategy, coefficients[:count], np.zeros(count), (), steps).finish()
+    for waiting in {1, len(coefficients)}:
+        own = strategy.for_waiting(waiting)
+        count = min(waiting, own.width)
+        if (shared := own.packing(count)[1]) not in strategy.loaded:
+            whole_runs(own, coefficients[:count], np.zeros(count), (), steps).finish()
             strategy.loaded.add(shared)

@@ -33,6 +33,7 @@ from mpi_pt.studies.search.tempering.stages import (
 )
 
 _SHARED_FROM = 22  # samples in a round that keeps runs apart; with fewer, three runs each on independent noise do more
+_CROWD = 32  # samples in a round, from which one run of each on shared noise is the cheapest
 _LONE_BITS_SPINS = 4096  # a larger lone sample gains more from a few long runs than from 64 short ones
 _ROUND_ATTEMPTS = 30_000  # per step, at which a round without multispin coding outweighs its setting up
 _MOST_SAMPLES = 64  # in a round
@@ -65,6 +66,7 @@ class Strategy:
     margin: float  # steps that must follow its first hit
     limit: int  # the most steps for a sample, summed over its runs
     renormalisation: Renormalisation | None  # if runs renormalise; the temperatures are then those of the blocks
+    crowd_kernel: str | None = None  # for rounds of many samples, if it is cheaper there
     runs_apart: bool = False  # runs of one sample never share noise, for when each is wanted as an independent draw
     loaded: set[bool] = field(default_factory=set)  # with and without shared noise, once the kernels are
 
@@ -76,6 +78,19 @@ class Strategy:
     @cached_property
     def _dynamics(self) -> Dynamics:
         return Dynamics.of(self.config, self.graph)
+
+    @cached_property
+    def _crowded(self) -> "Strategy":
+        """Each sample has one run in such a round, so its runs stay independent and the stopping rule holds."""
+        if not self.crowd_kernel:
+            return self
+        return replace(
+            self, kernel=self.crowd_kernel, crowd_kernel=None, width=_MOST_SAMPLES, least_pairs=1, runs_apart=True
+        )
+
+    def for_waiting(self, samples: int) -> "Strategy":
+        """For a round that so many samples wait for."""
+        return self._crowded if samples >= _CROWD else self
 
     def tempering(self, samples: int, pairs: int, shared_noise: bool = False) -> Tempering:
         dynamics = self._dynamics
@@ -95,7 +110,8 @@ class Strategy:
         replicas = len(self.temperatures) * tempering.shape.copies * tempering.shape.units
         quenched = self.renormalisation.quenched_replicas if self.renormalisation else 0
         unpacked = replicas * _UNPACKED_BYTES + max(0, quenched - replicas) * _QUENCHED_BYTES
-        return tempering.bytes() + int(self.graph.full_spins * (unpacked + 2 * self.batch_samples))
+        needed = tempering.bytes() + int(self.graph.full_spins * (unpacked + 2 * self.batch_samples))
+        return max(needed, self._crowded.bytes) if self.crowd_kernel else needed
 
     @property
     def target(self) -> float:
@@ -111,13 +127,16 @@ class Strategy:
         """Multispin coding gains from a large batch, which keeps its lanes full, but ranks need batches to share."""
         if not self.graph.ensemble.common_graph:
             return 1
+        if self.crowd_kernel:
+            return self._crowded.batch_samples
         if not self.multispin:
             return self.width
         return self.width * min(8, max(1, _samples_on(self.config, self.graph) // (8 * self.width)))
 
     def task(self, batch: BatchId, samples: int) -> Task:
-        steps = math.ceil(self.margin * samples / self.workload.shape.samples)
-        return Task(batch, self.workload, steps, divisible=not self.renormalisation)
+        workload = self.for_waiting(samples).workload
+        steps = math.ceil(self.margin * samples / workload.shape.samples)
+        return Task(batch, workload, steps, divisible=not self.renormalisation)
 
     @property
     def batches(self) -> int:
@@ -156,9 +175,10 @@ class Strategy:
         if self.renormalisation:
             moves += " on renormalised spins"
         biases = "".join(f", {bias} (biased, which a search allows)" for bias in self.config.biases)
+        kernels = f"{self.crowd_kernel} and {self.kernel} kernels" if self.crowd_kernel else f"{self.kernel} kernel"
         return (
             f"size {self.graph.ensemble.size}: {len(self.temperatures)} temperatures from {self.temperatures[0]:.3g} "
-            f"to {self.temperatures[-1]:.3g}, {moves}, {self.kernel} kernel{biases}"
+            f"to {self.temperatures[-1]:.3g}, {moves}, {kernels}{biases}"
         )
 
 
@@ -236,6 +256,7 @@ def _strategy(
     steps = config.search.run_steps or (renormalisation.natural_steps if renormalisation else _natural_steps(graph))
     hits, margin = _stopping_rule(config.search, graph, multispin, spectrum, bool(renormalisation))
     known_glass = ensemble.options is not None and ensemble.traits.glassy
+    may_crowd = spectrum.drift and not (multispin or renormalisation or runs_apart)
     return Strategy(
         config=config,
         stated=stated,
@@ -252,6 +273,7 @@ def _strategy(
         margin=margin * steps,
         limit=config.search.steps or _limit(config.search, graph, multispin, len(temperatures)),
         renormalisation=renormalisation,
+        crowd_kernel=_crowd_kernel(config, dynamics, len(temperatures)) if may_crowd else None,
         runs_apart=runs_apart,
     )
 
@@ -290,6 +312,14 @@ def _kernel(config: Config, graph: Graph) -> str:
     calibrated = layout.units_per_word > 1 and graph.ensemble.common_strength is not None
     multispin_pays = calibrated and (_samples_on(config, graph) > 1 or graph.full_spins <= _LONE_BITS_SPINS)
     return kernel_name(layout) if config.kernel != "auto" or not demand.any_sweeps or multispin_pays else GENERAL_KERNEL
+
+
+def _crowd_kernel(config: Config, dynamics: Dynamics, temperatures: int) -> str | None:
+    if config.kernel != "auto" or config.noise == "independent" or _samples_on(config, dynamics.graph) < _CROWD:
+        return None
+    demand = dynamics.demand(_CROWD, 1, temperatures, "either")
+    shape = choose_shape(demand)
+    return kernel_name(shape.layout) if demand.only_sweeps and shape.layout.units_per_word > 1 else None
 
 
 def _moves(graph: Graph, multispin: bool) -> tuple[MoveOptions, ...]:
