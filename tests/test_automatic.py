@@ -87,6 +87,13 @@ def test_many_glassy_samples_on_an_automatic_ladder_measure_briefly(tmp_path):
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("seed", [3, 4])
+def test_a_slow_drift_that_one_batch_hides_is_seen_by_the_pilot_of_a_large_run(tmp_path, seed):
+    model = {"lattice": "square", "size": 12, "couplings": "bimodal"}
+    assert run(tmp_path, model=model, samples=4096, temperatures={"min": 0.5}, seed=seed).equilibrated
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize(("p", "lowest"), [(0.5, 1.1), ({"xy": 0.39, "z": 0}, 1.0)])
 def test_automatic_choices_equilibrate_a_glass_and_one_near_its_magnet(tmp_path, p, lowest):
     model = GLASS | {"size": 8, "couplings": {"p": p}}

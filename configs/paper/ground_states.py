@@ -18,7 +18,7 @@ from mpi_pt.studies.compare.figures import comparison_figures
 HERE, OUTPUT, SPINS = Path(__file__).parent, Path("runs/paper-ground-states"), 512
 RUNS = {7: 10, 8: 28, 10: 20}  # of each sample; the paper has hundreds
 SHORTENED = {7: 4, 8: 8, 10: 4}  # its runs are this many times longer
-SAMPLES = {3: 16_384, 4: 16_384, 5: 16_384, 6: 8192, 7: 4096, 8: 2048, 10: 512, 12: 128}
+SAMPLES = {3: 16_384, 4: 16_384, 5: 16_384, 6: 8192, 7: 2048, 8: 1024, 10: 128, 12: 32}
 LIMITS = {"Pál": -1.7863, "Hartmann": -1.7876}
 
 

@@ -23,6 +23,8 @@ _SHORTEST_IN_A_GLASS = 1024  # or its spins if fewer. Early on, its slow drift h
 HARD_SAMPLE_FACTOR = 8  # how far a batch that is short of round trips may be extended
 _PATIENCE = 4096  # steps; a shorter pilot may still be cooling from its random start, and never gives up
 _MARGIN_STEPS = (4, 64, 1024)  # a run with more than so many times the pilot's data doubles once more
+# The slow drift of a glass hides in the noise of one batch too easily for a run of many samples.
+_LARGE_PILOT, _LARGE_PILOT_FROM = 4, 16  # in usual pilots: its size, and that of the run above which it is taken
 PILOT_BYTES = 256 << 20  # the pilot takes no more memory than this, or than a batch of the run
 _PILOT_MEASURE_EVERY = 8  # at most
 _PILOT_TIME_BINS = 32
@@ -32,7 +34,7 @@ def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Pl
     """Collective. The pilot keeps checkpoints like any batch, and gives every shard the same answer."""
     assert job.folder is not None
     whole, (config, pilot_plan) = config, _pilot_settings(config, plan, graph)
-    margin = _margin(whole, config, plan.size)
+    margin = _margin(whole, config, plan)
     batch = BatchId(plan.size, 0, 0)
     folder = job.folder.pilot("equilibration", config, pilot_plan)
     task = Task(batch, Tempering.of(config, pilot_plan, graph), 2 * pilot_plan.equilibrate)
@@ -54,10 +56,10 @@ def with_equilibration(job: Job, config: Config, plan: Plan, graph: Graph) -> Pl
     return with_lengths(whole, plan, steps, longest)
 
 
-def _margin(config: Config, pilot: Config, size: int) -> int:
+def _margin(config: Config, pilot: Config, plan: Plan) -> int:
     """The pilot passes once the drift hides in its own noise. Each doubling then shrinks the rest about fivefold."""
-    units, pilot_units = (each.samples_at(size) * each.runs for each in (config, pilot))
-    doublings = 1 + bisect_left(_MARGIN_STEPS, units / pilot_units)
+    usual_units = min(pilot.samples_at(plan.size), layout_named(plan.kernel).pilot_units) * pilot.runs
+    doublings = 1 + bisect_left(_MARGIN_STEPS, config.samples_at(plan.size) * config.runs / usual_units)
     # On the few temperatures of an automatic ladder round trips are quick, and no longer hold the pilot back.
     return int(2 ** max(doublings, 1 + config.automatic_ladder))
 
@@ -65,7 +67,7 @@ def _margin(config: Config, pilot: Config, size: int) -> int:
 def foreseen(config: Config, plan: Plan, graph: Graph) -> tuple[int, int]:
     """Without running the pilot: the fewest steps that it can choose, and its memory."""
     pilot, pilot_plan = _pilot_settings(config, plan, graph)
-    fewest = min(_margin(config, pilot, plan.size) * pilot_plan.equilibrate, config.steps.max_equilibrate)
+    fewest = min(_margin(config, pilot, plan) * pilot_plan.equilibrate, config.steps.max_equilibrate)
     return fewest, len(pilot_plan.batches(pilot.samples_at(plan.size), pilot.runs)) * batch_bytes(
         pilot, pilot_plan, graph
     )
@@ -102,6 +104,9 @@ def _pilot_settings(config: Config, plan: Plan, graph: Graph) -> tuple[Config, P
     samples = min(config.samples_at(plan.size), units)
     block = samples if graph.ensemble.common_graph else 1
     pairs = 1 if plan.noise == "shared" else min((config.runs + 1) // 2, units // samples)
+    wants_more = config.automatic_ladder and config.samples_at(plan.size) > _LARGE_PILOT_FROM * samples
+    if wants_more and graph.ensemble.traits.glassy and _LARGE_PILOT * needed(units) <= PILOT_BYTES:
+        samples *= _LARGE_PILOT
     cap = config.steps.max_equilibrate
     shortest = SHORTEST
     if config.automatic_ladder and (graph.ensemble.traits.glassy or config.model.nearly_glassy):
