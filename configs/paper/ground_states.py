@@ -4,10 +4,12 @@ Figure 9 is test A of Figure 10, and is drawn with it. Pictures go to runs/paper
 """
 
 import argparse
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import curve_fit
+from scipy.stats import linregress
 
 import mpi_pt
 from mpi_pt.analysis.report.style import PANEL, Plot, band, legend
@@ -89,6 +91,19 @@ def fit(form, start, sizes, mean, error):
     return best
 
 
+def mean_energy(found):
+    """Per spin, with its error. Frustration explains much of the scatter, and the mean plaquette product is 0."""
+    size, models = found.problem.graph.ensemble.size, [found.model(sample) for sample in found.samples.tolist()]
+    bond = {frozenset(ends): k for k, ends in enumerate(models[0].bonds.tolist())}
+    sites, plaquettes = np.arange(size**3).reshape(size, size, size), []
+    for a, b in combinations(range(3), 2):
+        corners = [np.roll(sites, shift, (a, b)).ravel() for shift in ((0, 0), (0, 1), (1, 1), (1, 0), (0, 0))]
+        plaquettes += [[bond[frozenset(ends)] for ends in pairwise(loop)] for loop in np.transpose(corners).tolist()]
+    plaquettes = np.array(plaquettes)
+    line = linregress([model.couplings[plaquettes].prod(axis=1).mean() for model in models], found.energies / size**3)
+    return line.intercept, line.intercept_stderr
+
+
 def figure14(args):
     figure, whole, close = pair()
     for k, (form, start) in enumerate([(isotropic, (-1.8, 3, 3)), (anisotropic, (-1.8, 3, -1, 1))]):
@@ -97,7 +112,7 @@ def figure14(args):
         config = HERE / f"figure14-{model}.yaml"
         found = mpi_pt.ground_state(config, overrides=overrides, output=OUTPUT / "figure14").results
         sizes = np.array([each.problem.graph.ensemble.size for each in found])
-        mean, error = np.transpose([each.energy_per_spin for each in found])
+        mean, error = np.transpose([mean_energy(each) for each in found])
         print(model, *map(with_error, mean, error), f"flagged {sum(len(each.flagged) for each in found)}")
         if form is isotropic:
             fit(form, start[:2], sizes, mean, error)
