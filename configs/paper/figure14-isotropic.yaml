@@ -1,6 +1,6 @@
 # Figure 14 of Papakonstantinou and Malakis: the ground-state energy of the isotropic ±J model against size.
 #   mpiexec mpi-pt ground-state configs/paper/figure14-isotropic.yaml
-# configs/paper/ground_states.py runs the smaller sizes of both models, and draws them.
+# configs/paper/ground_states.py runs fewer samples of both models, up to L = 12, and draws them.
 model:
   lattice: cubic
   size: [3, 4, 5, 6, 7, 8, 9, 10, 12, 14]
