@@ -13,6 +13,7 @@ import pytest
 import mpi_pt
 from mpi_pt.storage.folder import Folder
 from mpi_pt.storage.hdf5 import FORMAT_VERSION
+from mpi_pt.storage.scan import FORMAT_VERSION as SCAN_FORMAT
 
 ARCHIVES = {1: Path(__file__).with_name("stored_run.tar.xz"), 2: Path(__file__).with_name("stored_run_2.tar.xz")}
 CONFIG = {
@@ -24,7 +25,7 @@ CONFIG = {
     "record": {"time_bins": 2, "histogram_bins": 4},
 }
 EXTENDED = CONFIG | {"samples": 70}
-SCAN_ARCHIVE = Path(__file__).with_name("stored_scan_1.tar.xz")
+SCAN_ARCHIVES = {1: Path(__file__).with_name("stored_scan_1.tar.xz")}
 SCAN = CONFIG | {"scan": {"model.couplings.p": [0.1, 0.2]}}
 
 
@@ -71,8 +72,9 @@ def test_an_annotated_archive_is_checked_and_extended(tmp_path, version):
         assert file.attrs["paper"] == "figure 3" and (file["L4/q2"][:64] == first).all()
 
 
-def test_the_stored_scan_is_read_and_gains_a_point(tmp_path):
-    shutil.unpack_archive(SCAN_ARCHIVE, tmp_path, filter="data")
+@pytest.mark.parametrize("version", SCAN_ARCHIVES)
+def test_the_stored_scan_is_read_and_gains_a_point(tmp_path, version):
+    shutil.unpack_archive(SCAN_ARCHIVES[version], tmp_path, filter="data")
     assert_same_averages(mpi_pt.load(tmp_path)[0.2], tmp_path / "second.json")
     scan = mpi_pt.run(SCAN, overrides=["scan.model.couplings.p=[0.3]"], output=tmp_path, quiet=True)
     assert scan.complete and [point["model.couplings.p"] for point in scan.points] == [0.1, 0.2, 0.3]
@@ -82,7 +84,7 @@ def test_the_stored_scan_is_read_and_gains_a_point(tmp_path):
 def store_scan():
     with tempfile.TemporaryDirectory() as output:
         Path(output, "second.json").write_text(mpi_pt.run(SCAN, output=output)[0.2].to_json())
-        shutil.make_archive(str(SCAN_ARCHIVE).removesuffix(".tar.xz"), "xztar", output)
+        shutil.make_archive(str(SCAN_ARCHIVES[SCAN_FORMAT]).removesuffix(".tar.xz"), "xztar", output)
 
 
 def store_run():

@@ -41,7 +41,7 @@ pre { background: #f4f4f4; padding: .8rem; overflow-x: auto }
 </style>
 <h1>mpi_pt report</h1>"""
 
-Drawing = Callable[[Any], Plot]
+Drawing = Callable[..., Plot]
 
 
 def _parameters(result: SizeResults) -> list[tuple[str, str, str]]:
@@ -127,7 +127,7 @@ class _Writer:
         self.files.append(self._folder / name)
         return self.files[-1]
 
-    def figure(self, draw: Callable[..., Plot], *data: Any, prefix: str = "") -> str:
+    def figure(self, draw: Drawing, *data: Any, prefix: str = "") -> str:
         """Saves it as PDF and PNG, and returns it as HTML, with the function's description as its caption."""
         figure, png = draw(*data), self.path(f"{prefix}{draw.__name__}.png")
         figure.savefig(png, dpi=DPI)
